@@ -1,0 +1,97 @@
+"""The Python face of ``merbench run``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from merbench.core.errors import InputError, located
+from merbench.core.parameters import checked_arguments
+from merbench.core.registry import Registry
+
+if TYPE_CHECKING:
+    from merbench.core.results import Results
+    from merbench.core.runner import Plan
+
+ExperimentLike = str | Path | Mapping[str, Any]
+
+
+def run(
+    experiment: ExperimentLike = "demo",
+    out: str | Path = "merbench-runs",
+    *,
+    data: Mapping[str, str | Path] | None = None,
+    jobs: int | None = None,
+    device: str = "auto",
+    plugins: Iterable[str | Path] = (),
+    progress: bool = True,
+) -> Results:
+    """Run an experiment, store its results under `out`, and mirror them into MLflow.
+
+    Parameters
+    ----------
+    experiment : path, bundled name or dict
+    data : dict, optional
+        The ``path`` of each named dataset.
+    jobs : int, optional
+        The number of cores to use; all by default. With 1 the stages run in this process, where a debugger works.
+    plugins : paths
+        Python files whose hooks offer further methods.
+    progress : bool
+        Show progress bars. Warnings are shown either way.
+
+    Returns
+    -------
+    Results
+        A row whose method failed is in ``failures``, and not on the leaderboard.
+
+    Raises
+    ------
+    InputError
+        If the experiment or its data needs mending.
+    """
+    from joblib import cpu_count
+
+    from merbench.core import runner
+    from merbench.core.experiment import read_experiment
+    from merbench.report.plots import pictures_of_row
+    from merbench.report.progress import TerminalProgress
+
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs {jobs}: give 1 or more, or leave it out to use every core")
+    parsed = read_experiment(experiment, data)
+    cores = jobs or cpu_count()
+    return runner.run(
+        parsed, Registry(plugins), _folder(out), cores, device, TerminalProgress(progress), pictures_of_row
+    )
+
+
+def dry_run(
+    experiment: ExperimentLike = "demo",
+    out: str | Path = "merbench-runs",
+    *,
+    data: Mapping[str, str | Path] | None = None,
+    device: str = "auto",
+    plugins: Iterable[str | Path] = (),
+) -> Plan:
+    """Make every check that `run` makes, and count its rows, its fits and what is cached. Nothing is written."""
+    from merbench.core import runner
+    from merbench.core.experiment import read_experiment
+    from merbench.report.progress import TerminalProgress
+
+    return runner.plan(read_experiment(experiment, data), Registry(plugins), _folder(out), device, TerminalProgress())
+
+
+def create(kind: str, name: str, /, *, plugins: Iterable[str | Path] = (), **parameters: Any) -> Any:
+    """Build one method, with its parameters checked as in an experiment file.
+
+    >>> flow = create("flow", "tvl1", warps=3).estimate(onset, apex)  # doctest: +SKIP
+    """
+    target = Registry(plugins).find(kind, name).load()
+    with located(name):
+        return target(**checked_arguments(target, parameters, Path.cwd()))
+
+
+def _folder(out: str | Path) -> Path:
+    return Path(out).expanduser().resolve()

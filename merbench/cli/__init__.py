@@ -1,0 +1,31 @@
+"""The ``merbench`` command. Each subcommand imports what it needs when it is called, so that help comes at once."""
+
+from typing import Any
+
+import click
+
+from merbench import __version__
+from merbench.cli import methods, run, ui
+from merbench.core.errors import InputError, MethodError
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except (InputError, MethodError) as error:
+            click.echo(f"error: {error}", err=True)
+            context.exit(2 if isinstance(error, InputError) else 1)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. Finished work is cached, so the same command goes on from here.", err=True)
+            context.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="merbench")
+def main() -> None:
+    """A leak-free benchmark for facial micro-expression recognition. Start with: merbench run"""
+
+
+for _command in (run.run, methods.list_methods, methods.show, ui.ui):
+    main.add_command(_command)

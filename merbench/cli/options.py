@@ -1,0 +1,36 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+DEFAULT_OUT = Path("merbench-runs")
+
+
+def _places(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    places = {}
+    for value in values:
+        name, _, path = value.partition("=") if "=" in value else ("", "", value)
+        if not path or name in places:
+            raise click.BadParameter(f"write NAME=PATH, once for each dataset, not {value!r}")
+        places[name] = path
+    return places
+
+
+out = click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=DEFAULT_OUT,
+    show_default=True,
+    help="The folder for results, the cache and MLflow's database.",
+)
+data = click.option(
+    "--data",
+    multiple=True,
+    metavar="NAME=PATH",
+    callback=_places,
+    help="Where a dataset is. NAME.OPTION=PATH sets another of its paths.",
+)
+plugins = click.option(
+    "--plugin", "plugins", multiple=True, metavar="FILE.py", help="A Python file that offers more methods."
+)

@@ -1,0 +1,38 @@
+"""``merbench run``."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+import merbench
+from merbench.cli import options
+
+
+@click.command()
+@click.argument("experiment", default="demo")
+@options.out
+@options.data
+@click.option("--jobs", type=int, metavar="N", help="How many cores to use.  [default: all]")
+@click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:N or mps.")
+@options.plugins
+@click.option("--dry-run", is_flag=True, help="Check everything, and count the rows, the fits and what is cached.")
+def run(
+    experiment: str, out: Path, data: dict[str, str], jobs: int | None, device: str, plugins: list[str], dry_run: bool
+) -> None:
+    """Run an experiment and print its leaderboard.
+
+    EXPERIMENT is a TOML file or a bundled name (merbench list experiments); the default is demo. The exit status is 1
+    if a row failed, and 2 for bad input.
+    """
+    from merbench.report.terminal import show_plan, show_results
+
+    if dry_run:
+        show_plan(merbench.dry_run(experiment, out, data=data, device=device, plugins=plugins))
+        return
+    results = merbench.run(experiment, out, data=data, jobs=jobs, device=device, plugins=plugins)
+    show_results(results)
+    click.echo(f"Results: {out / results.folder.name}")
+    click.echo("Compare: merbench ui" + ("" if out == options.DEFAULT_OUT else f" --out {shlex.quote(str(out))}"))
+    if results.failures:
+        raise SystemExit(1)

@@ -1,0 +1,33 @@
+"""``merbench ui``."""
+
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from merbench.cli import options
+
+
+@click.command()
+@options.out
+@click.option("--port", type=click.IntRange(1, 65535), help="[default: 5000, or a free one]")
+def ui(out: Path, port: int | None) -> None:
+    """Start MLflow's UI on 127.0.0.1, and print links to the runs."""
+    from merbench.report import mlflow_ui
+
+    # As an exception, so that the server is stopped too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    out = out.expanduser().resolve()
+    views = mlflow_ui.views(out)
+    try:
+        with mlflow_ui.serving(out, port, lambda: click.echo("Starting MLflow …", err=True)) as (address, wait):
+            for experiment, links in views.items():
+                click.echo(f"\n{experiment}")
+                for title, link in links.items():
+                    click.echo(f"  {title + ':':<9}{address}{link}")
+            if wait:
+                click.echo("\nPress Ctrl-C to stop.")
+                wait()
+    except KeyboardInterrupt:
+        pass

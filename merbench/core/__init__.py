@@ -1,0 +1,1 @@
+"""The runner: it knows the kinds of stage, and no method by name."""

@@ -1,0 +1,7 @@
+"""The experiments that come with merbench."""
+
+from pathlib import Path
+
+
+def bundled_experiments() -> dict[str, Path]:
+    return {file.stem: file for file in sorted((Path(__file__).parents[1] / "experiments").glob("*.toml"))}

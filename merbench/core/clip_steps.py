@@ -1,0 +1,73 @@
+"""Lays out the work that is done once per clip as a chain of keyed steps. Nothing here sees a label."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from merbench.core.cache import make_key
+from merbench.core.pipeline import Pipeline
+from merbench.core.samples import Sample
+from merbench.core.stage import Stage
+
+
+@dataclass(frozen=True)
+class Step:
+    """One operation on its parent's result. `clip_work` has a method for each `operation`."""
+
+    key: str
+    operation: str = field(compare=False)
+    root: str = field(compare=False)
+    parent: Step | None = field(default=None, compare=False)
+    stage: Stage | None = field(default=None, compare=False)
+    argument: Any = field(default=None, compare=False)
+    seed: int = field(default=0, compare=False)
+
+    @classmethod
+    def first(cls, sample: Sample, fingerprint: str, salt: str) -> Step:
+        """`salt` stands for the versions of the runner and the numeric libraries."""
+        # Seeds follow from `root`, which therefore stays the same across versions.
+        return cls(make_key("data", fingerprint, salt), "load", fingerprint, argument=(sample.form, sample.content))
+
+    def stages(self) -> list[Stage]:
+        return [*(self.parent.stages() if self.parent else []), *([self.stage] if self.stage else [])]
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Builds the steps of one pipeline, for one seed and device."""
+
+    pipeline: Pipeline
+    seed: int
+    device: str
+
+    def spotted(self, start: Step, apex: float | None) -> Step:
+        """The preprocessed clip, with its apex if the pipeline needs one."""
+        step = start
+        for stage in self.pipeline.preprocess:
+            step = self._then(step, "preprocess", stage)
+        if not self.pipeline.needs_apex:
+            return step
+        if self.pipeline.spotter is None and apex is not None:
+            return self._then(step, "annotate", argument=float(apex))
+        return self._then(step, "spot", self.pipeline.spotter or self.pipeline.fallback_spotter)
+
+    def flow(self, start: Step, apex: float | None, *, timed: bool = False) -> Step:
+        step, extractor = start, self.pipeline.features
+        if self.pipeline.flow:
+            sequence = extractor is not None and extractor.traits.consumes == "flow-sequence"
+            step = self._then(self.spotted(start, apex), "sequence" if sequence else "flow", self.pipeline.flow, timed)
+        for stage in self.pipeline.postflow:
+            step = self._then(step, "postflow", stage)
+        return step
+
+    def features(self, start: Step, apex: float | None, *, derive_strain: bool) -> Step:
+        extractor = self.pipeline.features
+        if extractor is None:
+            return start
+        source = self.spotted(start, apex) if extractor.traits.consumes == "clip" else self.flow(start, apex)
+        return self._then(source, "features", extractor, derive_strain)
+
+    def _then(self, parent: Step, operation: str, stage: Stage | None = None, argument: Any = None) -> Step:
+        key = make_key(operation, parent.key, stage and stage.key_for(self.seed, self.device), argument)
+        return Step(key, operation, parent.root, parent, stage, argument, self.seed)

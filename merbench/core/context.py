@@ -1,0 +1,101 @@
+"""The optional ``context`` argument of a stage, and what the stage reports through it."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from merbench.core.data import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+USES = ("seed", "device")
+
+
+@dataclass
+class Records:
+    """Reports that are cached with a result. `private_figures` may show a face, so they stay on this machine."""
+
+    notes: list[str] = field(default_factory=list)
+    metrics: list[tuple[str, float, int]] = field(default_factory=list)
+    figures: dict[str, bytes] = field(default_factory=dict)
+    private_figures: dict[str, bytes] = field(default_factory=dict)
+
+    def extend(self, other: Records) -> None:
+        self.notes += other.notes
+        self.metrics += other.metrics
+        self.figures |= other.figures
+        self.private_figures |= other.private_figures
+
+
+class Context:
+    """Given to any stage whose method has an argument named ``context``.
+
+    Attributes
+    ----------
+    classes : tuple of str
+        Inside a fold, the name of each label code.
+    groups : int array or None
+        Inside a fold, the facial region of each feature, where the extractor says.
+    """
+
+    def __init__(
+        self,
+        seed: int = 0,
+        device: str = "cpu",
+        *,
+        classes: Sequence[str] = (),
+        groups: Array | None = None,
+        uses: Collection[str] = USES,
+        records: Records | None = None,
+        name: str = "",
+        private: bool = False,
+    ) -> None:
+        self.classes = tuple(classes)
+        self.groups = groups
+        self.records = Records() if records is None else records
+        self._seed = seed
+        self._device = device
+        self._uses = uses
+        self._name = name
+        self._private = private
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Seeded by the experiment's seed, the fold or clip, and the stage."""
+        self._require("seed")
+        return np.random.default_rng(self._seed)
+
+    @property
+    def device(self) -> str:
+        """The PyTorch device that ``--device`` chose."""
+        self._require("device")
+        return self._device
+
+    def note(self, text: str) -> None:
+        """Tell the user something, beside the leaderboard and in ``run.json``."""
+        self.records.notes.append(f"{self._name}: {text}" if self._name else str(text))
+
+    def log_metric(self, name: str, value: float, step: int = 0) -> None:
+        """Add a point to a curve in MLflow, which shows the mean over folds or clips."""
+        self.records.metrics.append((self._qualified(name), float(value), int(step)))
+
+    def log_figure(self, name: str, figure: Figure) -> None:
+        """Save a Matplotlib figure with the results. It goes to MLflow unless the stage can see a face."""
+        png = io.BytesIO()
+        figure.savefig(png, format="png")
+        figures = self.records.private_figures if self._private else self.records.figures
+        figures[self._qualified(name)] = png.getvalue()
+
+    def _qualified(self, name: str) -> str:
+        return f"{self._name}.{name}" if self._name else name
+
+    def _require(self, what: str) -> None:
+        if what not in self._uses:
+            raise RuntimeError(f'the {what} is not part of this stage\'s cache key. Add "{what}" to its `uses`.')

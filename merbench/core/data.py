@@ -1,0 +1,155 @@
+"""What the stages pass along: frames, clips and flow fields. None of them knows a label, an id or a path."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+
+class LazyFrames(Sequence[Array]):
+    """A sequence that calls ``read(index)`` for a frame only when that frame is asked for."""
+
+    def __init__(self, length: int, read: Callable[[int], Array]) -> None:
+        self._length = length
+        self._read = read
+
+    def __len__(self) -> int:
+        return self._length
+
+    @overload
+    def __getitem__(self, index: int) -> Array: ...
+    @overload
+    def __getitem__(self, index: slice) -> LazyFrames: ...
+    def __getitem__(self, index: int | slice) -> Array | LazyFrames:
+        if isinstance(index, slice):
+            chosen = range(self._length)[index]
+            return LazyFrames(len(chosen), lambda t: self._read(chosen[t]))
+        return self._read(range(self._length)[index])
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self._read, range(self._length))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(list(self), dtype=dtype)
+
+    def __repr__(self) -> str:
+        return f"<{self._length} frames>"
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """The frames of one expression, from onset to offset.
+
+    Parameters
+    ----------
+    frames : sequence of uint8 arrays
+        Each is (H, W) grey or (H, W, 3) RGB. ``np.asarray(clip.frames)`` loads them all.
+    fps : float, optional
+    landmarks : (N, 2) array, optional
+        Points on the first frame, x then y.
+    mask : (H, W) bool array, optional
+        True where motion counts.
+    times : (T,) array, optional
+        Each frame's position in the source; 0, 1, 2, … by default. A step that changes the time axis updates it, and
+        that is how an annotated apex finds its frame.
+    apex : int, optional
+        An index into `frames`. The runner sets it after the spotting stage.
+    """
+
+    frames: Sequence[Array] | Array
+    fps: float | None = None
+    landmarks: Array | None = field(default=None, repr=False)
+    mask: Array | None = field(default=None, repr=False)
+    times: Array = field(default_factory=lambda: np.empty(0), repr=False)
+    apex: int | None = None
+
+    def __post_init__(self) -> None:
+        given = self.times is not None and len(self.times) > 0
+        times = np.asarray(self.times if given else range(len(self.frames)), dtype=np.float64)
+        if times.shape != (len(self.frames),):
+            raise ValueError(
+                f"a clip of {len(self.frames)} frames has {len(times)} times. "
+                "A step that changes the time axis must give each new frame's position in `times`."
+            )
+        object.__setattr__(self, "times", times)
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def replace(self, **changes: Any) -> Clip:
+        """A copy with some fields changed."""
+        return replace(self, **changes)
+
+    def map(self, function: Callable[[Array], Array]) -> Clip:
+        """A copy whose frames pass through `function` as they are read."""
+        return self.replace(frames=LazyFrames(len(self), lambda t: function(self.frames[t])))
+
+    def grey(self) -> Clip:
+        """A copy with (H, W) frames."""
+        return self.map(to_grey)
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """The motion from one frame to another. ``np.asarray(flow)`` is its `field`.
+
+    Parameters
+    ----------
+    field : (H, W, 2) array
+        (p, q) in pixels, such that first[y, x] ≈ second[y + q, x + p].
+    strain : (H, W) array, optional
+        Set only where a dataset stores it. `merbench.motion.component` derives it otherwise.
+    landmarks, mask
+        Those of the clip.
+    """
+
+    field: Array
+    strain: Array | None = None
+    landmarks: Array | None = None
+    mask: Array | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "field", np.asarray(self.field))
+        if self.field.ndim != 3 or self.field.shape[2] != 2:
+            raise ValueError(f"a flow field has the shape (H, W, 2), not {self.field.shape}")
+
+    @classmethod
+    def of(cls, flow: Flow | Array) -> Flow:
+        """Accept a bare field, as an estimator returns it, in place of a `Flow`."""
+        return flow if isinstance(flow, Flow) else cls(flow)
+
+    @property
+    def p(self) -> Array:
+        """Motion to the right."""
+        return self.field[..., 0]
+
+    @property
+    def q(self) -> Array:
+        """Motion downwards."""
+        return self.field[..., 1]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.field.shape
+
+    def replace(self, **changes: Any) -> Flow:
+        """A copy with some fields changed."""
+        return replace(self, **changes)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.field, dtype=dtype, copy=copy)
+
+
+def to_grey(frame: Array) -> Array:
+    """The luma of an RGB frame. A grey frame is returned as it is."""
+    if frame.ndim == 2:
+        return frame
+    import cv2
+
+    return cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)

@@ -1,0 +1,61 @@
+"""The ways in which a run can go wrong, and the wording that they share."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The experiment, the data or the command needs mending. The message says where, what, and what to do."""
+
+
+class DataError(InputError):
+    """A clip can't be read. That is no method's fault, even when it comes to light inside one."""
+
+
+class MethodError(Exception):
+    """A method raised, crashed or broke its contract. Only the rows that use it fail."""
+
+    def __init__(self, message: str, details: str = "") -> None:
+        super().__init__(message, details)
+        self.message = message
+        self.details = details
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Put a file or a key in front of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line. Its type is left out where the message was written for users."""
+    if isinstance(error, InputError | MethodError):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or else all of them."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if near := get_close_matches(word.lower(), by_lower_case, n=1):
+        return f'Did you mean "{by_lower_case[near[0]]}"?'
+    return f"Choose from: {some(sorted(by_lower_case.values()), 12)}." if by_lower_case else "There are none."
+
+
+def some(names: Sequence[str], limit: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    shown = ", ".join(names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+
+
+def count(number: int, noun: str) -> str:
+    """``1 clip``, ``1,200 clips``."""
+    plural = "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{'' if number == 1 else plural}"

@@ -1,0 +1,173 @@
+"""Takes each row from its folds to its scores. This is where predictions first meet the test labels."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from merbench.core.clip_work import unpack
+from merbench.core.context import Records
+from merbench.core.contracts import Breach
+from merbench.core.data import Array
+from merbench.core.errors import MethodError
+from merbench.core.fold_work import FoldJob
+from merbench.core.folds import Split, Task
+from merbench.core.metrics import COLUMNS, ScoreName, classification_scores
+from merbench.core.planning import Planner
+from merbench.core.scheduler import Scheduler
+from merbench.core.selection import choose
+from merbench.core.study import Row, Study
+
+
+@dataclass
+class Outcome:
+    """A finished row. `reports` are by the clip or fold that they come from; `keys` name the results behind it."""
+
+    row: Row
+    predictions: pd.DataFrame
+    scores: dict[int, dict[ScoreName, float]]
+    reports: dict[str, Records]
+    keys: list[str]
+
+    def mean_scores(self) -> dict[ScoreName, float]:
+        values = defaultdict(list)
+        for scores in self.scores.values():
+            for name, value in scores.items():
+                values[name].append(value)
+        return {name: math.fsum(seeds) / len(seeds) for name, seeds in values.items()}
+
+
+def columns_of(study: Study) -> dict[str, str]:
+    """The scores that the leaderboard shows, and whether high or low is better. The first ranks the rows."""
+    return dict(getattr(study.protocol.build(), "columns", COLUMNS))
+
+
+def tuning_jobs(planner: Planner, row: Row) -> Iterator[FoldJob]:
+    study = planner.study
+    for seed in study.experiment.seeds:
+        for pipeline in row.variant.grid.values():
+            for split in row.task.splits:
+                yield from (planner.fold_job(pipeline, seen, seed) for seen in study.evidence(row, split))
+
+
+class Evaluation:
+    def __init__(self, planner: Planner, scheduler: Scheduler) -> None:
+        self._study = planner.study
+        self._seeds = planner.study.experiment.seeds
+        self._planner = planner
+        self._scheduler = scheduler
+        self._tested: dict[Task, pd.DataFrame] = {}
+
+    def outcomes(self) -> list[Outcome]:
+        for row in self._study.rows:
+            if row.variant.broken:
+                self._scheduler.fail([row], row.variant.broken)
+        chosen = self._fit_folds() if self._study.evaluates == "classifier" else {}
+        # Folds that were cached needed no clip, but its notes and figures are still wanted.
+        self._scheduler.run_clips(
+            (plan, row)
+            for row in self._live()
+            for seed in self._seeds
+            for point in dict.fromkeys(chosen.get((row, seed), row.variant.grid))
+            if (plan := self._planner.evaluated(row.variant.grid[point], seed)).reports or not chosen
+        )
+        outcomes = []
+        for row in self._live():
+            try:
+                outcomes.append(self._outcome(row, chosen))
+            except MethodError as error:
+                self._scheduler.fail([row], error)
+        return outcomes
+
+    def _live(self) -> list[Row]:
+        return [row for row in self._study.rows if row not in self._scheduler.failures]
+
+    def _fit_folds(self) -> dict[tuple[Row, int], list[str]]:
+        """Returns the grid point of each fold, for each row and seed."""
+        self._scheduler.run_folds(
+            "Tuning", ((job, row) for row in self._live() for job in tuning_jobs(self._planner, row))
+        )
+        chosen = {(row, seed): self._choose(row, seed) for row in self._live() for seed in self._seeds}
+        self._scheduler.run_folds(
+            "Folds", ((job, row) for (row, seed), points in chosen.items() for job in self._jobs(row, seed, points))
+        )
+        return chosen
+
+    def _choose(self, row: Row, seed: int) -> list[str]:
+        grid = list(row.variant.grid)
+        if row.variant.selection == "fixed":
+            return grid * len(row.task.splits)
+        evidence = [self._study.evidence(row, split) for split in row.task.splits]
+        return choose(row.variant.selection, grid, evidence, self._study.labels, partial(self._predicted, row, seed))
+
+    def _predicted(self, row: Row, seed: int, point: str, split: Split) -> Array:
+        return self._scheduler.fold(self._planner.fold_job(row.variant.grid[point], split, seed)).arrays["predictions"]
+
+    def _jobs(self, row: Row, seed: int, points: list[str]) -> list[FoldJob]:
+        pairs = zip(points, row.task.splits, strict=True)
+        return [self._planner.fold_job(row.variant.grid[point], split, seed) for point, split in pairs]
+
+    def _outcome(self, row: Row, chosen: dict[tuple[Row, int], list[str]]) -> Outcome:
+        outcome = Outcome(row, pd.DataFrame(), {}, {}, [])
+        tables = []
+        for seed in self._seeds:
+            columns = self._classified(outcome, seed, chosen[row, seed]) if chosen else self._measured(outcome, seed)
+            table = self._clips(row.task).assign(seed=seed, **columns)
+            outcome.scores[seed] = self._score(table)
+            tables.append(table)
+        outcome.predictions = pd.concat(tables, ignore_index=True)
+        return outcome
+
+    def _classified(self, outcome: Outcome, seed: int, points: list[str]) -> dict[str, Any]:
+        row, predictions = outcome.row, []
+        for job in self._jobs(row, seed, points):
+            stored = self._scheduler.fold(job)
+            predictions.append(stored.arrays["predictions"])
+            outcome.keys.append(job.key)
+            outcome.reports[f"seed {seed} fold {job.training.split.name}"] = stored.records
+        for point in dict.fromkeys(points):
+            if (plan := self._planner.evaluated(row.variant.grid[point], seed)).reports:
+                outcome.reports |= {
+                    f"seed {seed} clip {job.clip}": self._scheduler.read(job).records for job in plan.jobs
+                }
+        return {"prediction": np.concatenate(predictions), "chosen": np.repeat(points, [len(p) for p in predictions])}
+
+    def _measured(self, outcome: Outcome, seed: int) -> dict[str, Any]:
+        protocol, row, measures = self._study.protocol, outcome.row, []
+        (pipeline,) = row.variant.grid.values()
+        plan, instance = self._planner.evaluated(pipeline, seed), protocol.build()
+        for i in np.concatenate([split.test for split in row.task.splits]):
+            stored = self._scheduler.read(plan.jobs[i])
+            timing = {"seconds": float(stored.arrays["seconds"])} if self._study.evaluates == "flow" else {}
+            with protocol.blamed():
+                measures.append({**instance.measure(self._study.samples[i], unpack(stored)), **timing})
+            outcome.keys.append(plan.jobs[i].key)
+            outcome.reports[f"seed {seed} clip {plan.jobs[i].clip}"] = stored.records
+        return dict(pd.DataFrame(measures).items())
+
+    def _clips(self, task: Task) -> pd.DataFrame:
+        if task not in self._tested:
+            tested = [(split.name, self._study.samples[i]) for split in task.splits for i in split.test]
+            self._tested[task] = pd.DataFrame(
+                [(s.dataset, s.subject or "", s.clip, s.label, fold, s.person or "") for fold, s in tested],
+                columns=["dataset", "subject", "clip", "label", "fold", "person"],
+            )
+        return self._tested[task]
+
+    def _score(self, predictions: pd.DataFrame) -> dict[ScoreName, float]:
+        protocol = self._study.protocol
+        with protocol.blamed():
+            scores = classification_scores(predictions) if self._study.evaluates == "classifier" else {}
+            if hasattr(protocol.target, "score"):
+                scores |= {name: float(value) for name, value in protocol.build().score(predictions.copy()).items()}
+            for column in columns_of(self._study):
+                if not math.isfinite(scores.get(column, math.nan)):
+                    raise Breach(f'score() must give a finite value for its column "{column}"')
+        return scores

@@ -1,0 +1,211 @@
+"""Reads an experiment file, and checks its keys and their types."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from merbench.core.bundled import bundled_experiments
+from merbench.core.errors import InputError, located, suggest
+from merbench.core.selection import RULES
+
+MAX_SEEDS = 1000
+
+# The keys of a pipeline, in the order in which data passes through them, with the kind of method that each takes.
+SLOTS = {
+    "preprocess": "preprocess",
+    "spotter": "spotter",
+    "flow": "flow",
+    "postflow": "preprocess",
+    "augmenter": "augmenter",
+    "features": "features",
+    "adapter": "adapter",
+    "classifier": "classifier",
+}
+LIST_SLOTS = ("preprocess", "postflow", "adapter")
+
+Grid = dict[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A stage as the file gives it: a name, or a table with ``use``."""
+
+    use: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, value: Any) -> Choice:
+        if isinstance(value, str):
+            return cls(value)
+        if isinstance(value, Mapping) and isinstance(value.get("use"), str):
+            return cls(value["use"], {key: item for key, item in value.items() if key != "use"})
+        raise InputError(f'write a method\'s name, or a table such as {{ use = "NAME", ... }}, not {value!r}')
+
+
+@dataclass(frozen=True)
+class PipelineTable:
+    stages: dict[str, tuple[Choice, ...]]
+    sweep: Grid
+    tune: Grid
+    select: str
+
+
+@dataclass(frozen=True)
+class Experiment:
+    source: str
+    folder: Path
+    name: str
+    description: str
+    protocol: Choice | None
+    seeds: tuple[int, ...]
+    datasets: dict[str, Choice]
+    pipelines: dict[str, PipelineTable]
+
+
+def read_experiment(
+    experiment: str | Path | Mapping[str, Any], data: Mapping[str, str | Path] | None = None
+) -> Experiment:
+    """From a file, a bundled name, or the same content as a dictionary. `data` is what ``--data`` gives."""
+    if isinstance(experiment, Mapping):
+        with located("experiment"):
+            return _parse(experiment, "experiment", Path.cwd(), data or {})
+    path = Path(experiment).expanduser()
+    if not path.is_file():
+        if str(experiment) not in bundled_experiments():
+            cure = suggest(
+                str(experiment), [*bundled_experiments(), *(str(file) for file in path.parent.glob("*.toml"))]
+            )
+            raise InputError(f"{experiment}: no such file or bundled experiment. {cure}")
+        path = bundled_experiments()[str(experiment)]
+    with located(str(experiment)):
+        try:
+            content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except tomllib.TOMLDecodeError as error:
+            hint = r" Put a path with backslashes in 'single quotes'." if re.search("escape|hex", str(error)) else ""
+            raise InputError(f"this is not valid TOML: {error}.{hint}") from None
+        except UnicodeDecodeError:
+            raise InputError("a TOML file must be saved as UTF-8") from None
+        except OSError as error:
+            raise InputError(str(error.strerror)) from None
+        return _parse({"name": path.stem} | content, str(experiment), path.absolute().parent, data or {})
+
+
+def parse_slot(slot: str, value: Any) -> tuple[Choice, ...]:
+    """``"none"`` and ``[]`` leave a stage out, which is how a sweep compares with and without it."""
+    if value is None or value == "none" or value == []:
+        return ()
+    if not isinstance(value, list):
+        return (Choice.parse(value),)
+    if slot not in LIST_SLOTS:
+        raise InputError(f"this stage takes one method. To compare several, write sweep = {{ {slot} = [...] }}.")
+    return tuple(Choice.parse(item) for item in value)
+
+
+def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[str, str | Path]) -> Experiment:
+    _check_keys(content, ("name", "description", "protocol", "seeds", "select", "datasets", "pipelines"), "")
+    with located("name"):
+        name = _folder_name(content.get("name", "experiment"))
+    with located("protocol"):
+        protocol = Choice.parse(content["protocol"]) if "protocol" in content else None
+    with located("seeds"):
+        seeds = _seeds(content.get("seeds", [0]))
+    with located("select"):
+        select = _rule(content.get("select", RULES[0]))
+    datasets = {}
+    for key, table in _section(content, "datasets").items():
+        with located(f"datasets.{key}"):
+            datasets[key] = Choice.parse(table)
+    pipelines = {key: _pipeline(key, table, select) for key, table in _section(content, "pipelines").items()}
+    description = str(content.get("description", "")).strip()
+    return Experiment(source, folder, name, description, protocol, seeds, _with_data(datasets, data), pipelines)
+
+
+def _check_keys(table: Mapping[str, Any], known: tuple[str, ...], prefix: str) -> None:
+    for key in table:
+        if key not in known:
+            raise InputError(f'{prefix}{key}: no key "{key}" here. {suggest(key, known)}')
+
+
+def _section(content: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    section = content.get(key)
+    if not isinstance(section, Mapping) or not section:
+        raise InputError(f"{key}: add at least one table, headed [{key}.NAME]")
+    return section
+
+
+def _folder_name(name: Any) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r'[^\s.\\/:*?"<>|\0-\37][^\\/:*?"<>|\0-\37]{0,79}', name):
+        raise InputError(f"{name!r} can't name the results' folder. Use up to 80 letters, digits, spaces or dashes.")
+    if name.lower() in ("cache", "mlflow.db", "mlflow-artifacts"):
+        raise InputError(f'"{name}" is taken by merbench\'s own files. Choose another name.')
+    return name
+
+
+def _seeds(seeds: Any) -> tuple[int, ...]:
+    if not isinstance(seeds, list) or not seeds or not all(type(seed) is int and seed >= 0 for seed in seeds):
+        raise InputError(f"write a list of whole numbers from 0 up, such as [0, 1, 2], not {seeds!r}")
+    if len(seeds) > MAX_SEEDS:
+        raise InputError(f"{len(seeds):,} seeds are past the limit of {MAX_SEEDS:,}")
+    if len(set(seeds)) < len(seeds):
+        raise InputError("a seed is listed twice. Remove one.")
+    return tuple(seeds)
+
+
+def _rule(rule: Any) -> str:
+    if rule not in RULES:
+        raise InputError(f'no selection rule "{rule}". {suggest(str(rule), RULES)}')
+    return str(rule)
+
+
+def _pipeline(name: str, table: Any, select: str) -> PipelineTable:
+    where = f"pipelines.{name}"
+    if not isinstance(table, Mapping):
+        raise InputError(f"{where}: a pipeline is a table, headed [{where}]")
+    _check_keys(table, (*SLOTS, "sweep", "tune", "select"), f"{where}.")
+    stages, grids = {}, {}
+    for slot in SLOTS:
+        with located(f"{where}.{slot}"):
+            stages[slot] = parse_slot(slot, table.get(slot))
+    for key in ("sweep", "tune"):
+        with located(f"{where}.{key}"):
+            grids[key] = _grid(table.get(key, {}))
+    if both := grids["sweep"].keys() & grids["tune"].keys():
+        raise InputError(f'{where}: "{min(both)}" is in both sweep and tune. Keep it in one.')
+    with located(f"{where}.select"):
+        if "select" in table and not grids["tune"]:
+            raise InputError("there is no `tune` grid to select from. Add one, or remove this key.")
+        rule = _rule(table.get("select", select))
+    return PipelineTable(stages, grids["sweep"], grids["tune"], rule if grids["tune"] else "fixed")
+
+
+def _grid(table: Any, prefix: str = "") -> Grid:
+    if not isinstance(table, Mapping):
+        raise InputError('write a table of lists, such as { "classifier.C" = [1, 10] }')
+    grid: Grid = {}
+    for key, values in table.items():
+        if isinstance(values, Mapping):  # TOML reads an unquoted classifier.C as a table within a table.
+            grid |= _grid(values, f"{prefix}{key}.")
+        elif not isinstance(values, list) or not values:
+            raise InputError(f'"{prefix}{key}" needs a list of one value or more, not {values!r}')
+        elif len(set(map(repr, values))) < len(values):
+            raise InputError(f'"{prefix}{key}" lists a value twice. Remove one.')
+        else:
+            grid[prefix + key] = values
+    return grid
+
+
+def _with_data(datasets: dict[str, Choice], data: Mapping[str, str | Path]) -> dict[str, Choice]:
+    for key, path in data.items():
+        name, _, option = (key, "", "path") if key in datasets or "." not in key else key.rpartition(".")
+        if not name and len(datasets) == 1:
+            (name,) = datasets
+        if name not in datasets:
+            raise InputError(f'--data: no dataset "{name}". Write --data NAME=PATH. {suggest(name, datasets)}')
+        place = str(Path(path).expanduser().absolute())
+        datasets[name] = Choice(datasets[name].use, datasets[name].options | {option: place})
+    return datasets

@@ -1,0 +1,220 @@
+"""One fold: (training data, training labels, test data) → predictions. No test label is within its reach."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from merbench.core import contracts
+from merbench.core.cache import Stored, make_key
+from merbench.core.context import Records
+from merbench.core.data import Array, Flow
+from merbench.core.errors import MethodError
+from merbench.core.folds import Split
+from merbench.core.pipeline import Pipeline
+from merbench.core.stacks import PairwiseJob, Stack
+from merbench.core.stage import Stage, accepts
+from merbench.core.workspace import Running, Workspace, derive_seed
+
+# Fakes that are made faster than this would take longer to store than to make again.
+STORE_FAKES_FROM_SECONDS = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """A split with its training labels, as codes into the classes that occur among them."""
+
+    split: Split
+    y: Array
+    classes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class FoldJob:
+    """`fakes_key` and `data_key` name what the classifier's input is made from; jobs that agree on them share it."""
+
+    key: str
+    data_key: str
+    fakes_key: str | None
+    pipeline: Pipeline
+    training: Training
+    seed: int
+    features: Stack
+    fields: Stack | None
+    pairwise: PairwiseJob | None
+
+    @property
+    def group(self) -> str:
+        return self.fakes_key or self.data_key
+
+    @property
+    def title(self) -> str:
+        stages = (self.pipeline.augmenter, *self.pipeline.adapter, self.pipeline.classifier)
+        return f"{' → '.join(stage.title for stage in stages if stage)} in fold {self.training.split.name}"
+
+    def run(self, workspace: Workspace, shared: dict[Any, Any]) -> None:
+        try:
+            _FoldWork(self, workspace).finish()
+        except MethodError as error:
+            raise MethodError(f"{error} (in fold {self.training.split.name})", error.details) from None
+
+
+def fold_keys(
+    pipeline: Pipeline, members: str, fields: str | None, seed: int, device: str
+) -> tuple[str, str, str | None]:
+    """`members` and `fields` are digests of the fold's name, its clips' keys and its training labels."""
+    fakes = make_key("fakes", fields, pipeline.augmenter.key_for(seed, device)) if pipeline.augmenter else None
+    extractor = [pipeline.features] if pipeline.features else []
+    data = make_key("data", members, fakes, [stage.key_for(seed, device) for stage in (*extractor, *pipeline.adapter)])
+    return make_key("fold", data, pipeline.classifier and pipeline.classifier.key_for(seed, device)), data, fakes
+
+
+@dataclass(frozen=True)
+class _Data:
+    train: Array
+    y: Array
+    test: Array
+    records: Records
+    groups: Array | None = None
+    weights: Array | None = None
+    predictions: Array | None = None
+
+
+class _FoldWork:
+    def __init__(self, job: FoldJob, workspace: Workspace) -> None:
+        self._job = job
+        self._workspace = workspace
+        self._split = job.training.split
+        # Tables list clips class by class, so their order would give the labels away.
+        self._order = np.random.default_rng(derive_seed(self._split.name)).permutation(len(self._split.test))
+
+    def finish(self) -> None:
+        job = self._job
+        data = self._workspace.recall(job.data_key, self._prepare, lambda data: data.train.nbytes + data.test.nbytes)
+        data = replace(data, records=copy.deepcopy(data.records))
+        if job.pipeline.classifier:
+            codes = self._classify(job.pipeline.classifier, data)
+        elif data.predictions is not None:
+            codes = data.predictions
+        else:
+            raise MethodError(
+                f"{job.pipeline.adapter[-1].title} makes no predictions. Add a classifier to the pipeline."
+            )
+        predictions = np.array(job.training.classes)[codes][np.argsort(self._order)]
+        self._workspace.cache.put(job.key, Stored({"predictions": predictions}, data.records))
+
+    def _prepare(self) -> _Data:
+        pipeline = self._job.pipeline
+        X = self._job.features.array(self._workspace)
+        data = _Data(X[self._split.train], self._job.training.y, X[self._split.test[self._order]], Records())
+        if pipeline.augmenter:
+            data = self._augmented(pipeline.augmenter, data)
+        if pipeline.features:
+            data = self._finished_features(pipeline.features, data)
+        for position, adapter in enumerate(pipeline.adapter):
+            data = self._adapted(adapter, position, data)
+        return data
+
+    def _augmented(self, augmenter: Stage, data: _Data) -> _Data:
+        key, extractor = self._job.fakes_key, self._job.pipeline.features
+        assert key
+        assert extractor
+        fakes = self._workspace.recall(key, lambda: self._fakes(augmenter, key), lambda f: f.arrays["X"].nbytes)
+        data.records.extend(fakes.records)
+        with self._running(extractor, replace(data, records=Records()), "fakes") as run:
+            extra = [contracts.features(run("extract", Flow(field.copy()))) for field in fakes.arrays["X"]]
+            if any(row.shape != data.train.shape[1:] for row in extra):
+                raise contracts.Breach("it gives the fakes, which have no landmarks or mask, features of another shape")
+        train = np.concatenate(
+            [data.train, np.reshape(extra, (-1, *data.train.shape[1:]))], dtype=data.train.dtype, casting="unsafe"
+        )
+        return replace(data, train=train, y=np.concatenate([data.y, fakes.arrays["y"]]))
+
+    def _fakes(self, augmenter: Stage, key: str) -> Stored:
+        if stored := self._workspace.cache.get(key):
+            return stored
+        assert self._job.fields
+        X, y = self._job.fields.array(self._workspace)[self._split.train], self._job.training.y
+        stored, began = Stored({}), time.perf_counter()
+        with self._running(augmenter, _Data(X, y, X[:0], stored.records)) as run:
+            rng = run.context.rng if "seed" in augmenter.traits.uses else np.random.default_rng(0)
+            stored.arrays["X"], stored.arrays["y"] = contracts.fakes(run("augment", X, y.copy(), rng), X, y)
+        if time.perf_counter() - began > STORE_FAKES_FROM_SECONDS:
+            self._workspace.cache.put(key, stored)
+        return stored
+
+    def _finished_features(self, extractor: Stage, data: _Data) -> _Data:
+        if not extractor.traits.learns and not hasattr(extractor.target, "groups"):
+            return data
+        with self._running(extractor, data) as run:
+            if extractor.traits.learns:
+                run("fit", data.train.copy(), data.y.copy())
+                train, test = (
+                    contracts.rows(run("transform", X), len(X), "transform()") for X in (data.train, data.test)
+                )
+                if train.shape[1:] != test.shape[1:]:
+                    raise contracts.Breach(f"transform() gave the shapes {train.shape} and {test.shape}")
+                data = replace(data, train=train, test=test)
+            if hasattr(run.instance, "groups") and (groups := run("groups", data.train[0].size)) is not None:
+                if np.shape(groups) != (data.train[0].size,):
+                    raise contracts.Breach(
+                        f"groups() must give one region for each of the {data.train[0].size} features"
+                    )
+                data = replace(data, groups=np.asarray(groups))
+        return data
+
+    def _adapted(self, adapter: Stage, position: int, data: _Data) -> _Data:
+        with self._running(adapter, data, str(position)) as run:
+            result = run("adapt", _vectors(data.train), data.y.copy(), _vectors(data.test))
+            result = contracts.adapted(result, data.y, len(data.test))
+        same_columns = result.Xs[0].size == data.train[0].size
+        shape = data.train.shape[1:] if same_columns else result.Xs.shape[1:]
+        weights = [w for w in (data.weights, result.weights) if w is not None]
+        return replace(
+            data,
+            train=result.Xs.reshape(-1, *shape),
+            test=result.Xt.reshape(-1, *shape),
+            groups=data.groups if same_columns else None,
+            weights=np.prod(weights, axis=0) if weights else None,
+            predictions=result.predictions,
+        )
+
+    def _classify(self, classifier: Stage, data: _Data) -> Array:
+        given: Callable[[Array], Array] = np.copy if classifier.traits.consumes == "stacks" else _vectors
+        to_fit, to_predict = {}, {}
+        if self._job.pairwise:
+            matrix, train = self._job.pairwise.matrix(self._workspace), self._split.train
+            to_fit["pairwise"] = matrix[np.ix_(train, train)]
+            to_predict["pairwise"] = matrix[np.ix_(self._split.test[self._order], train)]
+        with self._running(classifier, data) as run:
+            if data.weights is not None:
+                if not accepts(run.instance, "fit", "sample_weight"):
+                    raise contracts.Breach("the adapter weights the training rows, and fit() takes no `sample_weight`")
+                to_fit["sample_weight"] = data.weights.copy()
+            run("fit", given(data.train), data.y.copy(), **to_fit)
+            predictions = run("predict", given(data.test), **to_predict)
+            return contracts.labels(predictions, len(data.test), data.y, "the predictions")
+
+    def _running(self, stage: Stage, data: _Data, part: str = "") -> AbstractContextManager[Running]:
+        job, extractor = self._job, self._job.pipeline.features
+        # Features that are pictures, and were not made from flow, may be faces.
+        from_frames = extractor is None or extractor.traits.consumes == "clip"
+        return self._workspace.running(
+            stage,
+            job.seed,
+            f"{self._split.name}/{part}",
+            data.records,
+            classes=job.training.classes,
+            groups=data.groups,
+            private=from_frames and job.features.array(self._workspace).ndim > 2,
+        )
+
+
+def _vectors(X: Array) -> Array:
+    return X.reshape(len(X), -1).copy()

@@ -1,0 +1,103 @@
+"""Asks a protocol for its folds, and refuses any that leak."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from merbench.core.contracts import Breach
+from merbench.core.data import Array
+from merbench.core.errors import InputError
+from merbench.core.interfaces import Fold
+from merbench.core.samples import Sample
+from merbench.core.stage import Stage
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A checked fold. Both sides are in dataset order."""
+
+    name: str
+    train: Array
+    test: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """The folds whose predictions are pooled into one row."""
+
+    name: str
+    splits: tuple[Split, ...]
+    shares_people: bool
+
+
+def tasks_of(protocol: Stage, samples: Sequence[Sample]) -> list[Task]:
+    instance = protocol.build()
+    with protocol.blamed(passing=(InputError,)):
+        folds = list(instance.folds(list(samples)))
+    trains = getattr(instance, "evaluates", "classifier") == "classifier"
+    grouped: dict[str, dict[str, Split]] = {}
+    with protocol.blamed():
+        if not folds:
+            raise Breach("folds() gave no fold")
+        for fold in folds:
+            split = _split(fold, len(samples), trains)
+            if grouped.setdefault(fold.task or protocol.name, {}).setdefault(split.name, split) is not split:
+                raise Breach(f'two folds are named "{split.name}"')
+    tasks = []
+    for name, splits in grouped.items():
+        with protocol.blamed():
+            _check_tested_once(list(splits.values()), samples)
+            shared = [_shared_person(split, samples) for split in splits.values()]
+            for split, person in zip(splits.values(), shared, strict=True):
+                if person and not getattr(instance, "shares_people", False):
+                    raise Breach(
+                        f'fold "{split.name}" has {person} on both sides. Split by `sample.person`, '
+                        "or declare `shares_people = True` so that such rows are marked."
+                    )
+        tasks.append(Task(name, tuple(splits.values()), any(shared)))
+    return tasks
+
+
+def check_no_copies(split: Split, samples: Sequence[Sample], contents: Sequence[str]) -> None:
+    """`contents` has each sample's fingerprint, which exposes one clip under two names."""
+    trained = {contents[i]: i for i in split.train}
+    for i in split.test:
+        if contents[i] in trained:
+            raise InputError(
+                f"{samples[i].id} and {samples[trained[contents[i]]].id} have identical content, so fold "
+                f'"{split.name}" would be tested on a clip that it was trained on. Remove one.'
+            )
+
+
+def _split(fold: object, total: int, trains: bool) -> Split:
+    if not isinstance(fold, Fold):
+        raise Breach(f"folds() must give merbench.Fold records, not {type(fold).__name__}")
+    sides = []
+    for side, given in (("training", fold.train), ("test", fold.test)):
+        positions = np.asarray(list(given))
+        if not positions.size and (trains or side == "test"):
+            raise Breach(f'fold "{fold.name}" has an empty {side} side')
+        whole = positions.dtype.kind in "iu" and positions.ndim == 1
+        if positions.size and not (whole and positions.min() >= 0 and positions.max() < total):
+            raise Breach(f'the {side} side of fold "{fold.name}" must hold positions from 0 to {total - 1}')
+        sides.append(np.unique(positions).astype(np.intp))
+        if len(sides[-1]) < len(positions):
+            raise Breach(f'the {side} side of fold "{fold.name}" lists a clip twice')
+    if (both := np.intersect1d(*sides)).size:
+        raise Breach(f'fold "{fold.name}" has {both.size} of its clips on both sides, so its test data is not unseen')
+    return Split(str(fold.name), *sides)
+
+
+def _check_tested_once(splits: list[Split], samples: Sequence[Sample]) -> None:
+    times = np.bincount(np.concatenate([split.test for split in splits]))
+    if times.max() > 1:
+        raise Breach(
+            f"{samples[int(times.argmax())].id} is tested in {times.max()} folds of one task, and would count that "
+            "often in the pooled scores. Give each repetition its own `task`."
+        )
+
+
+def _shared_person(split: Split, samples: Sequence[Sample]) -> str | None:
+    both = {samples[i].person for i in split.train} & {samples[i].person for i in split.test}
+    return min((person for person in both if person is not None), default=None)

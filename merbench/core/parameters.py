@@ -1,0 +1,128 @@
+"""A method's parameters are its constructor's arguments. This reads them, and checks values against them."""
+
+import inspect
+import json
+import math
+import typing
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, fields, is_dataclass
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+
+from merbench.core.errors import InputError, suggest
+
+REQUIRED = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Parameter:
+    argument: str
+    annotation: Any
+    default: Any
+
+
+@cache
+def parameters_of(target: type) -> dict[str, Parameter]:
+    """By public name: the argument ``lambda_`` is written ``lambda``."""
+    namespace = getattr(inspect.getattr_static(target, "__init__"), "__globals__", {})
+    factories = {f.name: f.default_factory for f in fields(target)} if is_dataclass(target) else {}
+    found = {}
+    for name, argument in inspect.signature(target).parameters.items():
+        if argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL):
+            factory = factories.get(name, MISSING)
+            default = argument.default if factory is MISSING else factory()
+            found[name.removesuffix("_")] = Parameter(name, _evaluate(argument.annotation, namespace), default)
+    return found
+
+
+def checked_arguments(target: type, given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Keyword arguments for `target`, of the annotated types. Relative paths start at `folder`."""
+    known = parameters_of(target)
+    open_ended = any(p.kind is p.VAR_KEYWORD for p in inspect.signature(target).parameters.values())
+    arguments = {}
+    for name, value in given.items():
+        parameter = known.get(name.removesuffix("_"), Parameter(name, Any, None) if open_ended else None)
+        if parameter is None:
+            raise InputError(f'no parameter "{name}". {suggest(name, known)}')
+        arguments[parameter.argument] = _with_full_paths(name, _converted(name, value, parameter.annotation), folder)
+    if missing := [name for name, p in known.items() if p.default is REQUIRED and p.argument not in arguments]:
+        raise InputError(f"{' and '.join(missing)} must be given")
+    return arguments
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON can hold it, for results and messages."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    # The usual text of a function or an object holds its address, which differs in every process.
+    has_own_text = type(value).__repr__ is not object.__repr__
+    return getattr(value, "__qualname__", str(value) if has_own_text else type(value).__qualname__)
+
+
+def _evaluate(annotation: Any, namespace: dict[str, Any]) -> Any:
+    if annotation is inspect.Parameter.empty:
+        return Any
+    holder = SimpleNamespace(__annotations__={"value": annotation})
+    try:
+        return typing.get_type_hints(holder, namespace, include_extras=True)["value"]
+    except NameError:  # The name is imported only for type checkers.
+        return Any
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    try:
+        return TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True))
+    except PydanticUserError:  # A dataclass or a model, which brings its own configuration.
+        return TypeAdapter(annotation)
+
+
+def _converted(name: str, value: Any, annotation: Any) -> Any:
+    if isinstance(value, float) and math.isnan(value):
+        raise InputError(f"{name} = nan: it should be a number")
+    try:
+        return _adapter(annotation).validate_python(value, strict=True)
+    except ValidationError:
+        text = json.dumps(plain(value), ensure_ascii=False)
+    try:
+        # In strict JSON mode a list may become a tuple and a string a path, but "5" and true are not numbers.
+        return _adapter(annotation).validate_json(text, strict=True)
+    except ValidationError as error:
+        wanted = dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in error.errors())
+        raise InputError(f"{name} = {text}: it should be {' or '.join(wanted)}") from None
+
+
+def _with_full_paths(name: str, value: Any, folder: Path) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_with_full_paths(name, item, folder) for item in value)
+    if isinstance(value, Path):
+        path = (folder / value.expanduser()).absolute()
+        if not path.exists():
+            raise InputError(f"{name}: there is no {path}. Check the spelling; a relative path starts at {folder}.")
+        return path
+    if isinstance(value, str) and (file := named_file(value, folder)):
+        return str(file)
+    return value
+
+
+def named_file(text: str, folder: Path = Path()) -> Path | None:
+    """The file or folder that a string names, for a constructor that doesn't annotate it as a `Path`."""
+    if not text.strip("./\\") or not any(mark in text for mark in "./\\"):
+        return None
+    try:
+        path = (folder / Path(text).expanduser()).absolute()
+        return path if path.exists() else None
+    except (OSError, RuntimeError):  # Too long for a path, or ~ with an unknown user.
+        return None

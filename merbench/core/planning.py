@@ -1,0 +1,114 @@
+"""Derives the jobs of a study and their cache keys, without computing anything."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from merbench.core import clip_steps, clip_work, contracts, data, fold_work, stacks, workspace
+from merbench.core.cache import make_key
+from merbench.core.clip_steps import Chain, Step
+from merbench.core.clip_work import ClipJob
+from merbench.core.corpus import natural_order
+from merbench.core.fold_work import FoldJob, Training, fold_keys
+from merbench.core.folds import Split
+from merbench.core.pipeline import Pipeline
+from merbench.core.sources import version_of
+from merbench.core.stacks import PairwiseJob, Stack
+from merbench.core.stage import Stage
+from merbench.core.study import Study
+
+# Above this, the matrix over all clips would take more memory than it saves time.
+MAX_PAIRWISE_CLIPS = 8000
+
+
+@dataclass(frozen=True, eq=False)
+class ClipPlan:
+    """The job that gives each sample's part of a stack."""
+
+    stack: Stack
+    jobs: list[ClipJob]
+    reports: bool
+
+
+class Planner:
+    def __init__(self, study: Study, device: str) -> None:
+        self.study = study
+        self._device = device
+        salt = _salt()
+        self._starts = [Step.first(*pair, salt) for pair in zip(study.samples, study.contents, strict=True)]
+        self._names = tuple(sample.id for sample in study.samples)
+        self._plans: dict[object, ClipPlan] = {}
+        self._by_stack: dict[Stack, ClipPlan] = {}
+        self._trainings: dict[Split, Training] = {}
+        self._members: dict[tuple[Stack, Split], str] = {}
+
+    def evaluated(self, pipeline: Pipeline, seed: int) -> ClipPlan:
+        """The last per-clip results of a pipeline: what the folds start from, or what the protocol scores."""
+        output = {"classifier": "features", "spotter": "apex", "flow": "timed flow"}[self.study.evaluates]
+        return self._plan(pipeline, seed, output)
+
+    def fold_job(self, pipeline: Pipeline, split: Split, seed: int) -> FoldJob:
+        features = self.evaluated(pipeline, seed).stack
+        fields = self._plan(pipeline, seed, "fields").stack if pipeline.augmenter else None
+        keys = fold_keys(
+            pipeline, self._digest(features, split), fields and self._digest(fields, split), seed, self._device
+        )
+        pairwise = None
+        if pipeline.classifier and pipeline.classifier.traits.pairwise_name:
+            per_fold = pipeline.augmenter or pipeline.adapter or (pipeline.features and pipeline.features.traits.learns)
+            if not per_fold and len(self._starts) <= MAX_PAIRWISE_CLIPS:
+                pairwise = PairwiseJob.of(features, pipeline.classifier)
+        return FoldJob(*keys, pipeline, self._training(split), seed, features, fields, pairwise)
+
+    def inputs(self, job: FoldJob) -> list[ClipPlan]:
+        return [self._by_stack[stack] for stack in (job.features, job.fields) if stack]
+
+    def _plan(self, pipeline: Pipeline, seed: int, output: str) -> ClipPlan:
+        per_clip = pipeline.per_clip()
+        seeded = any("seed" in stage.traits.uses for stage in per_clip.stages())
+        memo = (per_clip, seed if seeded else None, output, pipeline.augmenter is not None)
+        if memo not in self._plans:
+            chain = Chain(per_clip, seed, self._device)
+            steps = [
+                _last_step(chain, start, sample.apex, output, augmented=pipeline.augmenter is not None)
+                for start, sample in zip(self._starts, self.study.samples, strict=True)
+            ]
+            members = tuple(step.key for step in steps)
+            author: Stage | None = pipeline.augmenter if output == "fields" else pipeline.features
+            stack = Stack(make_key("stack", members), members, self._names, author)
+            jobs = [ClipJob(step, name) for step, name in zip(steps, self._names, strict=True)]
+            plan = ClipPlan(stack, jobs, any(stage.traits.reports for stage in per_clip.stages()))
+            self._plans[memo] = self._by_stack.setdefault(stack, plan)
+        return self._plans[memo]
+
+    def _training(self, split: Split) -> Training:
+        if split not in self._trainings:
+            labels = self.study.labels[split.train].tolist()
+            classes = tuple(sorted(set(labels), key=lambda label: (natural_order(label), label)))
+            self._trainings[split] = Training(split, np.array([classes.index(label) for label in labels]), classes)
+        return self._trainings[split]
+
+    def _digest(self, stack: Stack, split: Split) -> str:
+        if (stack, split) not in self._members:
+            training = self._training(split)
+            sides = ["".join([stack.members[i] for i in side.tolist()]) for side in (split.train, split.test)]
+            self._members[stack, split] = make_key("members", split.name, sides, training.y.tolist(), training.classes)
+        return self._members[stack, split]
+
+
+def _last_step(chain: Chain, start: Step, apex: float | None, output: str, *, augmented: bool) -> Step:
+    if output == "features":
+        # Fakes have no stored strain, and a classifier could otherwise tell them from real clips by that alone.
+        return chain.features(start, apex, derive_strain=augmented)
+    return chain.spotted(start, apex) if output == "apex" else chain.flow(start, apex, timed=output == "timed flow")
+
+
+def _salt() -> str:
+    """Stands for the code that turns stages' outputs into cached results."""
+    digest = hashlib.sha256(f"{version_of('numpy')} {version_of('cv2')}".encode())
+    for module in (clip_steps, clip_work, contracts, data, fold_work, stacks, workspace):
+        digest.update(module.__loader__.get_data(module.__file__))  # type: ignore[union-attr]
+    return digest.hexdigest()

@@ -1,0 +1,14 @@
+"""How the runner tells of its progress. This base class stays silent."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Progress:
+    @contextmanager
+    def phase(self, title: str, total: int) -> Iterator[Callable[[], None]]:
+        """Yields a function to call after each of `total` steps."""
+        yield lambda: None
+
+    def warn(self, message: str) -> None:
+        """Something that the user should hear at once."""

@@ -1,0 +1,106 @@
+"""The result files of one experiment. They are the truth; MLflow mirrors them."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock
+
+from merbench.core.errors import InputError
+from merbench.core.storage import write_whole
+
+FORMAT_VERSION = 1
+IDENTITY = ["pipeline", "variant", "task", "selection"]
+_TABLES = ("leaderboard", "predictions", "scores")
+_TEXT = [*IDENTITY, "dataset", "subject", "person", "clip", "label", "prediction", "fold", "chosen", "scope", "name"]
+# What a spreadsheet would run as a formula. Apostrophes in front count too, so that the quoting can be undone.
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*\s*[=+\-@\t\r]")
+
+
+@dataclass(frozen=True)
+class Results:
+    """What `merbench.run` returns and `merbench.load` reads back.
+
+    Attributes
+    ----------
+    leaderboard : DataFrame
+        One line for each finished row, with its scores averaged over seeds.
+    predictions : DataFrame
+        One line for each row, seed and tested clip.
+    scores : DataFrame
+        One line for each row, seed and score, including those of each database and class.
+    run : dict
+        The content of ``run.json``.
+    """
+
+    folder: Path
+    leaderboard: pd.DataFrame
+    predictions: pd.DataFrame
+    scores: pd.DataFrame
+    run: dict[str, Any]
+
+    @property
+    def failures(self) -> list[dict[str, str]]:
+        """The rows that failed, each with its ``error`` and ``traceback``."""
+        return self.run["failures"]
+
+    def save(self) -> None:
+        files = {f"{name}.csv": to_csv(getattr(self, name)) for name in _TABLES}
+        files["run.json"] = json.dumps(self.run, indent=1, ensure_ascii=False) + "\n"
+        with _lock(self.folder):
+            for name, text in files.items():
+                write_whole(self.folder / name, text.encode())
+
+
+def load(folder: str | Path) -> Results:
+    """Read the results in one experiment's folder, such as ``merbench-runs/demo``."""
+    folder = Path(folder).expanduser().absolute()
+    try:
+        run = json.loads((folder / "run.json").read_text(encoding="utf-8"))
+        check_version(run, folder)
+        tables = [_read_csv(folder / f"{name}.csv", run) for name in _TABLES]
+    except FileNotFoundError as error:
+        raise InputError(f"there is no {error.filename}. Give one experiment's folder inside --out.") from None
+    except (json.JSONDecodeError, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+        raise InputError(f"the results in {folder} are damaged: {error}") from None
+    return Results(folder, tables[0], tables[1], tables[2], run)
+
+
+def check_version(stored: dict[str, Any], place: Path) -> None:
+    if stored.get("format_version") != FORMAT_VERSION:
+        found = stored.get("format_version")
+        raise InputError(f"{place} has format version {found}, and this merbench reads {FORMAT_VERSION}. Upgrade it.")
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """A cell such as ``=cmd()`` gets an apostrophe in front, so that a spreadsheet shows it as text."""
+    table = table.copy()
+    for column in table.select_dtypes(exclude=["number", "bool"]):
+        risky = {text: f"'{text}" for text in table[column].unique() if isinstance(text, str) and _FORMULA.match(text)}
+        if risky:
+            table[column] = table[column].replace(risky)
+    return table.to_csv(index=False, lineterminator="\n")
+
+
+def _read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
+    text = [column for column in _TEXT if run["evaluates"] == "classifier" or column not in ("label", "prediction")]
+    blank = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in text}
+    table = pd.read_csv(
+        path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=blank, float_precision="round_trip"
+    )
+    for column in table.select_dtypes(exclude=["number", "bool"]):
+        cells = (cell for cell in table[column].unique() if isinstance(cell, str))
+        if quoted := {cell: cell[1:] for cell in cells if cell.startswith("'") and _FORMULA.match(cell[1:])}:
+            table[column] = table[column].replace(quoted)
+    return table
+
+
+def _lock(folder: Path) -> FileLock:
+    """Two runs of one experiment must not leave a mixture of their files."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / ".lock")

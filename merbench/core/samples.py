@@ -1,0 +1,102 @@
+"""What a dataset lists. Only the runner and the protocol see a sample; the stages get its content alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, get_args
+
+from merbench.core.data import Array, Clip, Flow
+
+Form = Literal["clip", "flow", "features"]
+
+
+class Lazy:
+    """Content that is loaded by ``function(*args)``, in a worker, and only if a result is missing from the cache.
+
+    The cache knows the content by the function's source and the arguments, so pass everything that it depends on. An
+    argument that is a `pathlib.Path`, or a list of them, stands for the bytes of those files.
+
+    Parameters
+    ----------
+    form : "clip", "flow" or "features"
+        Whether `function` returns a `Clip`, a `Flow` or an array.
+    """
+
+    def __init__(self, form: Form, function: Callable[..., Any], *args: Any) -> None:
+        if form not in get_args(Form):
+            raise ValueError(f'the first argument of Lazy is "clip", "flow" or "features", not {form!r}')
+        self.form = form
+        self.function = function
+        self.args = args
+
+    def load(self) -> Any:
+        return self.function(*self.args)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One labelled clip.
+
+    Parameters
+    ----------
+    subject : str or None
+        None where the data doesn't say who it shows.
+    clip : str
+        Unique within the subject.
+    label : str
+    content : Lazy, Clip, Flow or array of features
+    dataset : str, optional
+        The database that it comes from. By default, the name of its table in the experiment file.
+    people : str, optional
+        Names the group within which equal subject ids mean one person. By default, `dataset`.
+    apex : float, optional
+        The annotated apex, on the scale of the clip's `times`.
+    true_flow : Lazy or Flow, optional
+        The real motion from onset to apex, NaN where it is unknown.
+    synthetic : bool
+        Marks every result that the sample contributes to.
+    note : str
+        Something that the user should hear about this clip.
+    domain : str
+        Set by the runner: the side that the sample is on in a cross-database task.
+    """
+
+    subject: str | None
+    clip: str
+    label: str
+    content: Lazy | Clip | Flow | Array
+    _: KW_ONLY
+    dataset: str = ""
+    people: str = ""
+    apex: float | None = None
+    true_flow: Lazy | Flow | None = None
+    synthetic: bool = False
+    note: str = ""
+    domain: str = ""
+
+    @property
+    def id(self) -> str:
+        return "/".join(part for part in (self.dataset, self.subject, self.clip) if part)
+
+    @property
+    def person(self) -> str | None:
+        """The same for all of one person's clips, whichever camera or table they come from."""
+        return None if self.subject is None else f"{self.people or self.dataset}/{self.subject}"
+
+    @property
+    def form(self) -> Form:
+        """Where the sample enters the pipeline."""
+        if isinstance(self.content, Lazy):
+            return self.content.form
+        if isinstance(self.content, Clip):
+            return "clip"
+        return "flow" if isinstance(self.content, Flow) else "features"
+
+    def load(self) -> Any:
+        """The `Clip`, `Flow` or features."""
+        return loaded(self.content)
+
+
+def loaded(content: object) -> Any:
+    return content.load() if isinstance(content, Lazy) else content

@@ -1,0 +1,83 @@
+"""Gets the results that the rows need, from the cache or by running jobs, and keeps track of the rows that fail."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+from merbench.core.cache import Cache, Stored
+from merbench.core.errors import InputError, MethodError
+from merbench.core.execution import Executor, Job
+from merbench.core.fold_work import FoldJob
+from merbench.core.planning import ClipPlan, Planner
+from merbench.core.progress import Progress
+from merbench.core.study import Row
+
+J = TypeVar("J", bound=Job)
+
+
+class Scheduler:
+    def __init__(self, planner: Planner, cache: Cache, executor: Executor, progress: Progress) -> None:
+        self.failures: dict[Row, MethodError] = {}
+        self._planner = planner
+        self._cache = cache
+        self._executor = executor
+        self._progress = progress
+        self._finished: set[str] = set()
+        self._folds: dict[str, Stored] = {}
+        self._warned: set[str] = set()
+
+    def fail(self, rows: Iterable[Row], error: MethodError) -> None:
+        for row in rows:
+            if self.failures.setdefault(row, error) is error and error.message not in self._warned:
+                self._warned.add(error.message)
+                self._progress.warn(error.message)
+
+    def run_clips(self, needs: Iterable[tuple[ClipPlan, Row]]) -> None:
+        plans = defaultdict(set)
+        for plan, row in needs:
+            plans[plan].add(row)
+        self._run("Clips", ((job, rows) for plan, rows in plans.items() for job in plan.jobs))
+
+    def run_folds(self, title: str, needs: Iterable[tuple[FoldJob, Row]]) -> None:
+        missing = [(job, row) for job, row in needs if row not in self.failures and not self._found(job.key)]
+        self.run_clips((plan, row) for job, row in missing for plan in self._planner.inputs(job))
+        self._run("Pairwise matrices", ((job.pairwise, {row}) for job, row in missing if job.pairwise))
+        self._run(title, ((job, {row}) for job, row in missing))
+
+    def fold(self, job: FoldJob) -> Stored:
+        if job.key not in self._folds:
+            self._folds[job.key] = self.read(job)
+        return self._folds[job.key]
+
+    def read(self, job: Job) -> Stored:
+        if stored := self._cache.get(job.key):
+            return stored
+        raise InputError(f"an entry of {self._cache.folder} vanished during the run. Run again to recompute it.")
+
+    def _found(self, key: str) -> bool:
+        if key not in self._folds and (stored := self._cache.get(key)):
+            self._folds[key] = stored
+        return key in self._folds
+
+    def _run(self, title: str, needs: Iterable[tuple[J, set[Row]]]) -> None:
+        jobs: dict[str, J] = {}
+        owners: Mapping[str, set[Row]] = defaultdict(set)
+        for job, rows in needs:
+            if job.key not in self._finished:
+                jobs.setdefault(job.key, job)
+                owners[job.key].update(rows)
+
+        def wanted(job: Job) -> bool:
+            return any(row not in self.failures for row in owners[job.key])
+
+        if not (queue := [job for job in jobs.values() if wanted(job)]):
+            return
+        with self._progress.phase(title, len(queue)) as advance:
+            for done, error in self._executor.run(queue, wanted):
+                if error:
+                    self.fail(owners[done.key], error)
+                else:
+                    self._finished.add(done.key)
+                advance()

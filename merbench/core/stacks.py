@@ -1,0 +1,85 @@
+"""The per-clip results of a whole experiment as one array, which a worker reads from the cache by their keys."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from merbench.core import contracts
+from merbench.core.cache import Stored, make_key
+from merbench.core.clip_work import unpack
+from merbench.core.context import Records
+from merbench.core.data import Array
+from merbench.core.errors import DataError, InputError, MethodError
+from merbench.core.stage import Stage
+from merbench.core.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Stack:
+    """`author` is the stage to blame if the rows differ in shape; without one, they came so from the data."""
+
+    key: str
+    members: tuple[str, ...] = field(compare=False)
+    names: tuple[str, ...] = field(compare=False)
+    author: Stage | None = field(compare=False)
+
+    def array(self, workspace: Workspace) -> Array:
+        return workspace.recall(self.key, lambda: self._read(workspace), lambda array: array.nbytes)
+
+    def _read(self, workspace: Workspace) -> Array:
+        rows = [np.asarray(unpack(_needed(workspace, key))) for key in self.members]
+        for name, row in zip(self.names, rows, strict=True):
+            if row.shape != rows[0].shape:
+                problem = (
+                    f"every clip must give one shape, but {self.names[0]} gives {rows[0].shape} and {name} {row.shape}"
+                )
+                if self.author is None:
+                    raise DataError(problem)
+                raise MethodError(f"{self.author.title}: {problem}. If the faces differ in size, add a resizing step.")
+        stacked = np.stack(rows)
+        stacked.flags.writeable = False
+        return stacked
+
+
+@dataclass(frozen=True)
+class PairwiseJob:
+    """A classifier's pairwise matrix over all clips, which every fold and every value of C then slices."""
+
+    key: str
+    features: Stack = field(compare=False)
+    classifier: Stage = field(compare=False)
+
+    @classmethod
+    def of(cls, features: Stack, classifier: Stage) -> PairwiseJob:
+        key = make_key("pairwise", features.key, classifier.code.digest, classifier.traits.pairwise_name)
+        return cls(key, features, classifier)
+
+    @property
+    def group(self) -> str:
+        return self.key
+
+    @property
+    def title(self) -> str:
+        return self.classifier.title
+
+    def run(self, workspace: Workspace, shared: dict[Any, Any]) -> None:
+        if workspace.cache.get(self.key) is None:
+            X = self.features.array(workspace)
+            X = X.reshape(len(X), -1).copy()
+            with workspace.running(self.classifier, 0, "pairwise", Records()) as run:
+                matrix = contracts.finite_array(run("pairwise", X, X), "the pairwise matrix")
+                if matrix.shape != (len(X), len(X)):
+                    raise contracts.Breach(f"pairwise() must return the shape {(len(X), len(X))}, not {matrix.shape}")
+            workspace.cache.put(self.key, Stored({"matrix": matrix}))
+
+    def matrix(self, workspace: Workspace) -> Array:
+        return workspace.recall(self.key, lambda: _needed(workspace, self.key).arrays["matrix"], lambda m: m.nbytes)
+
+
+def _needed(workspace: Workspace, key: str) -> Stored:
+    if stored := workspace.cache.get(key):
+        return stored
+    raise InputError(f"an entry of {workspace.cache.folder} vanished during the run. Run again to recompute it.")

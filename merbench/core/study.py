@@ -1,0 +1,243 @@
+"""An experiment after every check that can be made before the work starts: its clips, its tasks and its rows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from merbench.core import corpus
+from merbench.core.data import Array
+from merbench.core.errors import InputError, MethodError, count, located, some
+from merbench.core.experiment import Experiment
+from merbench.core.fingerprints import Fingerprinter
+from merbench.core.folds import Split, Task, check_no_copies, tasks_of
+from merbench.core.parameters import REQUIRED, parameters_of
+from merbench.core.pipeline import EVALUATED
+from merbench.core.progress import Progress
+from merbench.core.registry import Registry
+from merbench.core.samples import Lazy, Sample
+from merbench.core.selection import INNER_FOLDS, inner_splits
+from merbench.core.stage import Stage
+from merbench.core.variants import Resolver, Variant, check_limits
+
+MAX_FITS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One line of the leaderboard."""
+
+    variant: Variant
+    task: Task
+
+    @property
+    def identity(self) -> dict[str, str]:
+        variant = self.variant
+        return {
+            "pipeline": variant.pipeline,
+            "variant": variant.name,
+            "task": self.task.name,
+            "selection": variant.selection,
+        }
+
+
+@dataclass
+class Study:
+    """`contents` has the fingerprint of each sample's content."""
+
+    experiment: Experiment
+    datasets: dict[str, Stage]
+    protocol: Stage
+    evaluates: str
+    samples: list[Sample]
+    contents: list[str]
+    tasks: list[Task]
+    variants: list[Variant]
+    notes: list[str]
+    _inner: dict[Split, list[Split]] = field(default_factory=dict)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [Row(variant, task) for variant in self.variants for task in self.tasks]
+
+    @cached_property
+    def labels(self) -> Array:
+        return np.array([sample.label for sample in self.samples])
+
+    @cached_property
+    def synthetic(self) -> bool:
+        return any(sample.synthetic for sample in self.samples)
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        used = {stage: None for v in self.variants for pipeline in v.grid.values() for stage in pipeline.stages()}
+        return [*self.datasets.values(), self.protocol, *used]
+
+    def evidence(self, row: Row, split: Split) -> list[Split]:
+        """The splits that a row's selection rule may look at, in order to choose for one fold."""
+        if row.variant.selection == "fixed":
+            return []
+        if row.variant.selection != "nested":
+            return [split]
+        if split not in self._inner:
+            self._inner[split] = inner_splits(split, self.samples)
+            for inner in self._inner[split]:
+                check_no_copies(inner, self.samples, self.contents)
+        return self._inner[split]
+
+
+def prepare(experiment: Experiment, registry: Registry, prints: Fingerprinter, progress: Progress) -> Study:
+    """The quick checks come first, and reading the data last."""
+    resolver = Resolver(experiment, registry, prints)
+    with located(experiment.source):
+        variants = resolver.variants()
+        with _essential("protocol"):
+            protocol = (
+                resolver.stage("protocol", experiment.protocol) if experiment.protocol else resolver.default("protocol")
+            )
+            evaluates = _evaluated_stage(protocol)
+        datasets = {}
+        for name, choice in experiment.datasets.items():
+            with _essential(f"datasets.{name}"):
+                place = parameters_of(registry.find("dataset", choice.use).load()).get("path")
+                if place and place.default is REQUIRED and "path" not in choice.options:
+                    raise InputError(f'say where the data is, with --data {name}=PATH or with path = "..."')
+                datasets[name] = resolver.stage("dataset", choice)
+        with _essential("datasets", name_key=False):
+            samples = corpus.gather(datasets)
+        for variant in variants:
+            _check_fit(variant, samples[0].form, evaluates)
+        with _essential("protocol"):
+            tasks = tasks_of(protocol, samples)
+        _check_size(experiment, variants, tasks)
+        samples, tasks, notes = _without_unused(samples, tasks)
+        if evaluates == "classifier":
+            _check_classes(samples, tasks)
+        if unannotated := [sample.id for sample in samples if sample.form == "clip" and sample.apex is None]:
+            spotter = resolver.default("spotter")
+            variants = [variant.with_fallback(spotter) for variant in variants]
+            if any(pipeline.fallback_spotter for variant in variants for pipeline in variant.grid.values()):
+                notes.append(
+                    f"{spotter.name} finds the apex of {count(len(unannotated), 'clip')} without an annotated one: "
+                    + some(unannotated, 20)
+                )
+        contents = _fingerprints(samples, prints, progress)
+        notes += corpus.remarks(samples)
+        study = Study(experiment, datasets, protocol, evaluates, samples, contents, tasks, variants, notes)
+        with located("datasets"):
+            for task in tasks:
+                for split in task.splits:
+                    check_no_copies(split, samples, contents)
+        for row in {(row.variant.selection, row.task): row for row in study.rows}.values():
+            with located(f"pipelines.{row.variant.pipeline}.tune"):
+                for split in row.task.splits:
+                    study.evidence(row, split)
+    return study
+
+
+def resolve_device(requested: str, study: Study) -> str:
+    """PyTorch is imported only if a stage uses the device."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", requested):
+        raise InputError(f'--device {requested}: choose "auto", "cpu", "cuda", "cuda:N" or "mps"')
+    if requested != "auto":
+        return requested
+    if not any("device" in stage.traits.uses for stage in study.stages):
+        return "cpu"
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+@contextmanager
+def _essential(key: str, *, name_key: bool = True) -> Iterator[None]:
+    """No row can do without its datasets and protocol, so a fault in one of those stops the run."""
+    try:
+        yield
+    except MethodError as error:
+        raise InputError(f"{key}: {error}") from None
+    except InputError as error:
+        raise InputError(f"{key}: {error}" if name_key else str(error)) from None
+
+
+def _evaluated_stage(protocol: Stage) -> str:
+    instance: Any = protocol.build()
+    evaluates = getattr(instance, "evaluates", EVALUATED[0])
+    if evaluates not in EVALUATED:
+        raise InputError(f"{protocol.title}: `evaluates` must be one of {EVALUATED}, not {evaluates!r}")
+    needed = () if evaluates == "classifier" else ("measure", "score", "columns")
+    if missing := [name for name in needed if not hasattr(instance, name)]:
+        raise InputError(f"{protocol.title} evaluates the {evaluates}, so it needs {' and '.join(missing)}")
+    return str(evaluates)
+
+
+def _check_fit(variant: Variant, form: str, evaluates: str) -> None:
+    try:
+        if variant.selection != "fixed" and evaluates != "classifier":
+            raise InputError("tune: this protocol trains nothing, so nothing can be tuned. Use sweep.")
+        for pipeline in variant.grid.values():
+            pipeline.check_fit(form, evaluates)
+    except InputError as error:
+        raise InputError(f"pipelines.{variant.pipeline}.{error}") from None
+
+
+def _check_size(experiment: Experiment, variants: list[Variant], tasks: list[Task]) -> None:
+    check_limits(experiment.pipelines, len(tasks))
+    per_fold = sum(len(v.grid) * INNER_FOLDS + 1 if v.selection == "nested" else len(v.grid) for v in variants)
+    fits = per_fold * len(experiment.seeds) * sum(len(task.splits) for task in tasks)
+    if fits > MAX_FITS:
+        raise InputError(f"pipelines: the experiment needs {fits:,} fits, and the limit is {MAX_FITS:,}. Split it up.")
+
+
+def _check_classes(samples: list[Sample], tasks: list[Task]) -> None:
+    for task in tasks:
+        classes = {samples[i].label for split in task.splits for i in split.train}
+        if len(classes) < 2:
+            raise InputError(
+                f'datasets: every training clip of {task.name} is "{min(classes)}". Two classes are needed.'
+            )
+
+
+def _without_unused(samples: list[Sample], tasks: list[Task]) -> tuple[list[Sample], list[Task], list[str]]:
+    used = np.unique(np.concatenate([side for task in tasks for s in task.splits for side in (s.train, s.test)]))
+    if len(used) == len(samples):
+        return samples, tasks, []
+    unused = [samples[i].id for i in np.setdiff1d(np.arange(len(samples)), used)]
+    renumbered = [
+        Task(
+            t.name,
+            tuple(Split(s.name, used.searchsorted(s.train), used.searchsorted(s.test)) for s in t.splits),
+            t.shares_people,
+        )
+        for t in tasks
+    ]
+    return (
+        [samples[i] for i in used],
+        renumbered,
+        [f"The protocol leaves out {count(len(unused), 'clip')}: {some(unused)}"],
+    )
+
+
+def _fingerprints(samples: list[Sample], prints: Fingerprinter, progress: Progress) -> list[str]:
+    # Two clips may give equal features by chance, so a row of features is known by its place in its table too.
+    tables: dict[str, list[Array]] = {}
+    places = {}
+    for sample in samples:
+        if sample.form == "features" and not isinstance(sample.content, Lazy):
+            places[sample] = len(tables.setdefault(sample.domain, []))
+            tables[sample.domain].append(np.asarray(sample.content))
+    table_prints = {domain: prints.of(rows) for domain, rows in tables.items()}
+    contents = []
+    with progress.phase("Checking clips", len(samples)) as advance:
+        for sample in samples:
+            with located(f"datasets: {sample.id}"):
+                contents.append(
+                    prints.of([table_prints[sample.domain], places[sample]] if sample in places else sample.content)
+                )
+            advance()
+    return contents

@@ -1,0 +1,162 @@
+"""Assembles the outcomes of a study into its tables and its ``run.json``."""
+
+from __future__ import annotations
+
+import platform
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from merbench import __version__
+from merbench.core.cache import make_key
+from merbench.core.errors import MethodError
+from merbench.core.evaluation import Outcome, columns_of
+from merbench.core.parameters import plain
+from merbench.core.results import FORMAT_VERSION, IDENTITY, Results
+from merbench.core.selection import is_oracle
+from merbench.core.sources import LIBRARIES, version_of
+from merbench.core.study import Row, Study
+
+_MARKS = ["transductive", "shared_people", "synthetic"]
+_CLIP = ["seed", "dataset", "subject", "clip", "label"]
+
+
+def summarise(
+    study: Study, outcomes: Sequence[Outcome], failures: Mapping[Row, MethodError], folder: Path, device: str
+) -> Results:
+    columns = columns_of(study)
+    predictions = [
+        outcome.predictions.assign(**outcome.row.identity, synthetic=study.synthetic) for outcome in outcomes
+    ]
+    scores = [
+        (*outcome.row.identity.values(), seed, *(("all", "", name) if isinstance(name, str) else name), value)
+        for outcome in outcomes
+        for seed, named in outcome.scores.items()
+        for name, value in named.items()
+    ]
+    run = {
+        "format_version": FORMAT_VERSION,
+        "name": study.experiment.name,
+        "synthetic": study.synthetic,
+        "evaluates": study.evaluates,
+        "columns": columns,
+        "experiment": _resolved(study),
+        "data": _data(study),
+        "device": device,
+        "versions": {"merbench": __version__, "python": platform.python_version()}
+        | {distribution: version_of(library) for library, distribution in LIBRARIES.items() if version_of(library)},
+        "methods": {
+            f"{stage.kind}/{stage.name}": {
+                "provider": stage.provider.name,
+                "version": stage.provider.version,
+                "code": stage.code.digest,
+            }
+            for stage in study.stages
+        },
+        "rows": [
+            {**outcome.row.identity, "fingerprint": fingerprint(study, outcome), "notes": notes(outcome)}
+            for outcome in outcomes
+        ],
+        "failures": [
+            {**row.identity, "error": failures[row].message, "traceback": failures[row].details}
+            for row in study.rows
+            if row in failures
+        ],
+        "notes": study.notes,
+    }
+    return Results(
+        folder,
+        _leaderboard(study, outcomes, columns),
+        _led_by(
+            pd.concat(predictions, ignore_index=True) if predictions else pd.DataFrame(),
+            [*IDENTITY, *_CLIP, "prediction"],
+        ),
+        pd.DataFrame(scores, columns=[*IDENTITY, "seed", "scope", "name", "metric", "value"]),
+        run,
+    )
+
+
+def marks(study: Study, row: Row) -> dict[str, bool]:
+    transductive = any(pipeline.transductive for pipeline in row.variant.grid.values())
+    return dict(zip(_MARKS, (transductive, row.task.shares_people, study.synthetic), strict=True))
+
+
+def notes(outcome: Outcome) -> list[str]:
+    times = Counter(note for records in outcome.reports.values() for note in dict.fromkeys(records.notes))
+    return [note if count == 1 else f"{note} ({count:,} times)" for note, count in times.items()]
+
+
+def fingerprint(study: Study, outcome: Outcome) -> str:
+    """Equal for two rows only if their methods, data and predictions are. It keeps a rerun out of MLflow."""
+    row = outcome.row
+    stages = [[stage.key for stage in pipeline.stages()] for pipeline in row.variant.grid.values()]
+    predictions = int(pd.util.hash_pandas_object(outcome.predictions).sum())
+    parts = (study.experiment.name, row.identity, study.protocol.key, stages, outcome.keys, predictions)
+    return make_key("row", *parts).partition("/")[2]
+
+
+def _leaderboard(study: Study, outcomes: Sequence[Outcome], columns: dict[str, str]) -> pd.DataFrame:
+    lines = [
+        {
+            **outcome.row.identity,
+            **marks(study, outcome.row),
+            "clips": sum(len(split.test) for split in outcome.row.task.splits),
+            "seeds": len(outcome.scores),
+            **{name: value for name, value in outcome.mean_scores().items() if isinstance(name, str)},
+        }
+        for outcome in outcomes
+    ]
+    board = _led_by(pd.DataFrame(lines), [*IDENTITY, "rank", *_MARKS, "clips", "seeds", *columns])
+    if not lines:
+        return board
+    ranked_by, better = next(iter(columns.items()))
+    order = {task.name: position for position, task in enumerate(study.tasks)}
+    board = board.assign(_task=board["task"].map(order), _oracle=board["selection"].map(is_oracle))
+    ranks = board.round(12).groupby(["_task", "_oracle"])[ranked_by].rank(method="min", ascending=better == "low")
+    board = board.assign(rank=ranks.astype(int)).sort_values(["_task", "_oracle", "rank"], kind="stable")
+    return board.drop(columns=["_task", "_oracle"]).reset_index(drop=True)
+
+
+def _led_by(table: pd.DataFrame, first: list[str]) -> pd.DataFrame:
+    return table.reindex(columns=[*first, *(column for column in table if column not in first)])
+
+
+def _resolved(study: Study) -> dict[str, Any]:
+    experiment = study.experiment
+    return {
+        "source": experiment.source,
+        "description": experiment.description,
+        "protocol": study.protocol.describe(),
+        "seeds": list(experiment.seeds),
+        "datasets": {name: stage.describe() for name, stage in study.datasets.items()},
+        "pipelines": [
+            {
+                "pipeline": variant.pipeline,
+                "variant": variant.name,
+                "selection": variant.selection,
+                "tune": plain(experiment.pipelines[variant.pipeline].tune),
+                "stages": variant.settings(),
+            }
+            for variant in study.variants
+        ],
+    }
+
+
+def _data(study: Study) -> dict[str, Any]:
+    members = defaultdict(list)
+    for sample, content in zip(study.samples, study.contents, strict=True):
+        members[sample.dataset].append((sample, content))
+    return {
+        dataset: {
+            "clips": len(pairs),
+            "subjects": len({sample.subject for sample, _ in pairs} - {None}),
+            "classes": dict(sorted(Counter(sample.label for sample, _ in pairs).items())),
+            "fingerprint": make_key(
+                "data", [(s.id, s.label, plain(s.apex), content) for s, content in pairs]
+            ).partition("/")[2],
+        }
+        for dataset, pairs in members.items()
+    }

@@ -1,0 +1,127 @@
+"""Reads images, frame folders, videos and flow files. Frames are grey or RGB, and are decoded one at a time."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from merbench import Array, Clip, Flow, InputError, LazyFrames
+
+IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+FLOW_SUFFIXES = frozenset({".flo", ".npy"})
+_FLO_MAGIC = b"PIEH"
+# Skipping ahead decodes every frame on the way, so beyond this a seek to the last key frame is quicker.
+_SEEK_FROM_FRAMES = 32
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's content, without ``.DS_Store``, ``._*`` and the like."""
+    return sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.name != "__MACOSX")
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+
+
+def read_image(path: Path) -> Array:
+    """uint8 (H, W) or (H, W, 3) RGB."""
+    import cv2
+
+    # imread would accept a truncated JPEG, and fails on non-ASCII paths on Windows.
+    data = np.fromfile(path, np.uint8)
+    image = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR) if data.size else None
+    if image is None:
+        raise InputError(f"{path} is damaged, or is not an image. Copy it again from its source.")
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def numbered_frames(folder: Path) -> dict[int, Path]:
+    """A folder's images in order, by the number in their names."""
+    images = [path for path in visible(folder) if is_image(path)]
+    if not images:
+        raise InputError(f"there are no images in {folder}")
+    runs = [[int(digits) for digits in re.findall(r"\d+", path.stem)] for path in images]
+    if not all(runs):
+        raise InputError(f"{images[runs.index([])]} has no frame number in its name. Move it out of the folder.")
+    # The frame number is the last one that varies: 006_05562.jpg, but also img12_640x480.jpg.
+    place = next((i for i in range(-1, -min(map(len, runs)) - 1, -1) if len({run[i] for run in runs}) > 1), -1)
+    frames: dict[int, Path] = {}
+    for run, path in zip(runs, images, strict=True):
+        if frames.setdefault(run[place], path) != path:
+            raise InputError(
+                f"{frames[run[place]].name} and {path.name} in {folder} are both frame {run[place]}. Remove one."
+            )
+    return dict(sorted(frames.items()))
+
+
+def clip_from_images(files: Sequence[Path], numbers: Sequence[int], fps: float | None) -> Clip:
+    return Clip(LazyFrames(len(files), lambda t: read_image(files[t])), fps, times=np.array(numbers))
+
+
+@dataclass(frozen=True)
+class VideoInfo:
+    frames: int
+    fps: float | None
+
+
+def probe_video(path: Path) -> VideoInfo:
+    """The container's figures, less any frames at the end that it counts but doesn't hold."""
+    import cv2
+
+    reader = _VideoReader(path)
+    frames, fps = int(reader.capture.get(cv2.CAP_PROP_FRAME_COUNT)), reader.capture.get(cv2.CAP_PROP_FPS)
+    reader.capture.set(cv2.CAP_PROP_POS_FRAMES, max(frames - 1, 0))
+    if frames < 1 or not reader.capture.grab():
+        reader, frames = _VideoReader(path), 0
+        while reader.capture.grab():
+            frames += 1
+    return VideoInfo(frames, fps if fps > 0 else None)
+
+
+def clip_from_video(path: Path, first: int, last: int, fps: float | None) -> Clip:
+    """Frames `first` to `last`, both included, counted from 0."""
+    reader = _VideoReader(path)
+    return Clip(LazyFrames(last - first + 1, lambda t: reader.read(first + t)), fps, times=np.arange(first, last + 1))
+
+
+def read_flow(path: Path) -> Flow:
+    """A Middlebury ``.flo`` file or an (H, W, 2) ``.npy`` file. What a ``.flo`` file marks as unknown becomes NaN."""
+    try:
+        if path.suffix.lower() == ".npy":
+            return Flow(np.load(path, allow_pickle=False).astype(np.float32))
+        data = path.read_bytes()
+        if not data.startswith(_FLO_MAGIC):
+            raise ValueError("it doesn't start as a .flo file does")
+        width, height = np.frombuffer(data, "<i4", 2, offset=4)
+        field = np.frombuffer(data, "<f4", offset=12).reshape(height, width, 2)
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path} is not a flow field: {error}") from None
+    return Flow(np.where(np.abs(field) > 1e8, np.float32(np.nan), field))
+
+
+class _VideoReader:
+    def __init__(self, path: Path) -> None:
+        import cv2
+
+        self.capture: Any = cv2.VideoCapture(str(path))
+        if not self.capture.isOpened():
+            raise InputError(f"{path} is damaged, or is not a video that OpenCV can read")
+        self._path = path
+        self._next = 0
+
+    def read(self, index: int) -> Array:
+        import cv2
+
+        if not 0 <= index - self._next < _SEEK_FROM_FRAMES:
+            self.capture.set(cv2.CAP_PROP_POS_FRAMES, index)
+            self._next = index
+        for _ in range(index - self._next):
+            self.capture.grab()
+        self._next = index + 1
+        found, frame = self.capture.read()
+        if not found:
+            raise InputError(f"frame {index} of {self._path} can't be decoded. The file may be cut short.")
+        return cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)

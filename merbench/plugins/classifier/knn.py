@@ -1,0 +1,35 @@
+"""Nearest neighbours."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import PositiveInt
+
+from merbench import Array, InputError
+from merbench.plugins.classifier.pairwise import squared_distances
+
+
+@dataclass
+class KNN:
+    """Euclidean. Of equally near rows the first counts, and a tied vote goes to the class with the nearest row."""
+
+    uses: ClassVar[tuple[str, ...]] = ()
+    pairwise_name: ClassVar[str] = "squared distances"
+
+    k: PositiveInt = 1
+
+    def pairwise(self, A: Array, B: Array) -> Array:
+        return squared_distances(A, B)
+
+    def fit(self, X: Array, y: Array, pairwise: Array | None = None) -> Self:
+        if self.k > len(y):
+            raise InputError(f"k = {self.k}, and there are only {len(y)} training rows")
+        self._X, self._y = np.asarray(X), np.asarray(y)
+        return self
+
+    def predict(self, X: Array, pairwise: Array | None = None) -> Array:
+        distances = self.pairwise(X, self._X) if pairwise is None else pairwise
+        nearest = self._y[np.argsort(distances, axis=1, kind="stable")[:, : self.k]]
+        votes = (nearest[:, :, None] == nearest[:, None, :]).sum(axis=2)
+        return nearest[np.arange(len(nearest)), votes.argmax(axis=1)]

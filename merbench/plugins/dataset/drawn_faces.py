@@ -1,0 +1,130 @@
+"""Draws faces, and the motion of their action units. Positions are fractions of the image, x then y."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from merbench import Array
+
+# The landmarks of the left half of the 68-point layout, and the point that mirrors each.
+_LEFT = {
+    0: (0.02, 0.30), 1: (0.03, 0.42), 2: (0.05, 0.54), 3: (0.08, 0.65), 4: (0.13, 0.76), 5: (0.20, 0.85),
+    6: (0.29, 0.92), 7: (0.39, 0.965), 8: (0.5, 0.98),
+    17: (0.10, 0.19), 18: (0.16, 0.15), 19: (0.24, 0.135), 20: (0.32, 0.145), 21: (0.40, 0.17),
+    27: (0.5, 0.27), 28: (0.5, 0.35), 29: (0.5, 0.43), 30: (0.5, 0.51), 31: (0.40, 0.57), 32: (0.45, 0.585),
+    33: (0.5, 0.595),
+    36: (0.18, 0.28), 37: (0.235, 0.252), 38: (0.305, 0.252), 39: (0.36, 0.285), 40: (0.305, 0.303), 41: (0.235, 0.303),
+    48: (0.31, 0.735), 49: (0.38, 0.705), 50: (0.45, 0.688), 51: (0.5, 0.697), 57: (0.5, 0.805), 58: (0.44, 0.80),
+    59: (0.37, 0.78), 60: (0.34, 0.737), 61: (0.45, 0.732), 62: (0.5, 0.735), 66: (0.5, 0.745), 67: (0.45, 0.742),
+}  # fmt: skip
+_MIRROR = (
+    {i: 16 - i for i in range(8)} | {i: 43 - i for i in range(17, 22)} | {31: 35, 32: 34}
+    | {36: 45, 37: 44, 38: 43, 39: 42, 40: 47, 41: 46} | {48: 54, 49: 53, 50: 52, 58: 56, 59: 55, 60: 64, 61: 63, 67: 65}
+)  # fmt: skip
+
+
+def _mean_shape() -> Array:
+    points = _LEFT | {right: (1 - _LEFT[left][0], _LEFT[left][1]) for left, right in _MIRROR.items()}
+    return np.array([points[i] for i in range(68)])
+
+
+MEAN_SHAPE = _mean_shape()
+
+
+@dataclass(frozen=True)
+class ActionUnit:
+    """Pulls the skin around a landmark of the left half, and its mirror image, in one direction."""
+
+    landmark: int
+    direction: tuple[float, float]
+    reach: float
+
+
+ACTION_UNITS = {
+    1: ActionUnit(21, (0.0, -1.0), 0.08),  # inner brow raiser
+    2: ActionUnit(18, (-0.1, -1.0), 0.09),  # outer brow raiser
+    4: ActionUnit(20, (0.5, 0.85), 0.09),  # brow lowerer
+    5: ActionUnit(38, (0.0, -0.7), 0.05),  # upper lid raiser
+    6: ActionUnit(41, (-0.2, -0.7), 0.10),  # cheek raiser
+    7: ActionUnit(40, (0.1, -0.6), 0.05),  # lid tightener
+    9: ActionUnit(31, (0.1, -0.9), 0.08),  # nose wrinkler
+    12: ActionUnit(48, (-0.7, -0.7), 0.09),  # lip corner puller
+    14: ActionUnit(48, (-0.9, 0.0), 0.06),  # dimpler
+    15: ActionUnit(48, (-0.1, 1.0), 0.07),  # lip corner depressor
+    26: ActionUnit(58, (0.0, 0.6), 0.11),  # jaw drop
+}
+
+
+@dataclass(frozen=True)
+class Face:
+    """`image` is float RGB, and `landmarks` are in its pixels."""
+
+    image: Array
+    landmarks: Array
+
+
+def smooth_noise(rng: np.random.Generator, shape: tuple[int, int], sigma: float) -> Array:
+    """Blurred noise with a standard deviation of 1."""
+    import cv2
+
+    noise = cv2.GaussianBlur(rng.standard_normal(shape, np.float32), (0, 0), sigma)
+    return noise / noise.std()
+
+
+def draw_face(rng: np.random.Generator, height: int, width: int) -> Face:
+    """A person of their own proportions, colours and skin texture."""
+    import cv2
+
+    shape = MEAN_SHAPE.copy()
+    for part in (slice(17, 27), slice(27, 36), slice(36, 48), slice(48, 68)):
+        centre = shape[part].mean(axis=0)
+        shape[part] = centre + (shape[part] - centre) * rng.uniform(0.9, 1.1, 2) + (0, rng.normal(0, 0.008))
+    landmarks = shape * (width, height) - 0.5
+    skin = np.array([1.0, 0.80, 0.68]) * rng.uniform(120, 225) * rng.uniform(0.96, 1.04, 3)
+    hair = np.array([1.0, 0.8, 0.6]) * rng.uniform(20, 70)
+    canvas = np.full((height, width, 3), rng.uniform(40, 90), np.uint8)
+
+    def fixed(points: Array) -> Array:
+        return np.round(points * 16).astype(np.int32)
+
+    def fill(points: Array, colour: Array) -> None:
+        cv2.fillPoly(canvas, [fixed(points)], colour.tolist(), cv2.LINE_AA, 4)
+
+    def line(points: Array, colour: Array, thickness: float, *, closed: bool = False) -> None:
+        cv2.polylines(
+            canvas, [fixed(points)], closed, colour.tolist(), max(round(thickness * width), 1), cv2.LINE_AA, 4
+        )
+
+    fill(np.vstack([landmarks[:17], [(0.95 * width, -2), (0.05 * width, -2)]]), skin)
+    brow = rng.uniform(0.02, 0.04)
+    for start, eye in ((17, landmarks[36:42]), (22, landmarks[42:48])):
+        line(landmarks[start : start + 5], hair, brow)
+        fill(eye, np.array([230.0, 226, 220]))
+        cv2.circle(canvas, fixed(eye.mean(axis=0)).tolist(), round(0.42 * height), hair.tolist(), -1, cv2.LINE_AA, 4)
+        line(eye, hair, 0.007, closed=True)
+    line(landmarks[27:31], skin * 0.88, 0.02)
+    line(landmarks[31:36], skin * 0.55, 0.015)
+    fill(landmarks[48:60], skin * (0.85, 0.55, 0.6))
+    line(landmarks[60:68], skin * 0.35, 0.007, closed=True)
+
+    scale = width / 140
+    texture = 0.04 * smooth_noise(rng, (height, width), 1.3 * scale) + 0.035 * smooth_noise(
+        rng, (height, width), 5 * scale
+    )
+    light = 1 + rng.normal(0, 0.12) * np.linspace(-1, 1, width, dtype=np.float32)
+    image = cv2.GaussianBlur(canvas.astype(np.float32), (0, 0), 0.7 * scale) * ((1 + texture) * light)[..., None]
+    return Face(image.astype(np.float32), landmarks)
+
+
+def expression_field(face: Face, strengths: dict[int, tuple[float, float]]) -> Array:
+    """(H, W, 2) displacement, given how many pixels each action unit moves the left and the right half."""
+    height, width = face.image.shape[:2]
+    y, x = np.indices((height, width), dtype=np.float32)
+    field = np.zeros((height, width, 2), np.float32)
+    for number, sides in strengths.items():
+        unit = ACTION_UNITS[number]
+        for landmark, mirror, strength in zip((unit.landmark, _MIRROR[unit.landmark]), (1, -1), sides, strict=True):
+            centre_x, centre_y = face.landmarks[landmark].tolist()
+            bump = np.exp(-((x - centre_x) ** 2 + (y - centre_y) ** 2) / (2 * (unit.reach * width) ** 2))
+            field += bump[..., None] * np.array([mirror * unit.direction[0], unit.direction[1]], np.float32) * strength
+    return field

@@ -1,0 +1,68 @@
+"""Bi-weighted oriented optical flow (Liong et al. 2018)."""
+
+from dataclasses import dataclass
+from itertools import pairwise, product
+from typing import Literal
+
+import numpy as np
+from pydantic import PositiveInt
+
+from merbench import Array, Flow
+from merbench.motion import component
+from merbench.regions import block_edges
+
+Weight = Literal["none", "rho", "strain"]
+
+
+def orientation_bins(theta: Array, bins: int) -> Array:
+    """floor((θ + π)·C/2π) mod C. Flow images put many angles exactly on an edge, and rounding must not move those."""
+    return np.floor((theta + np.pi) * bins / (2 * np.pi) + 1e-9).astype(np.intp) % bins
+
+
+@dataclass(frozen=True)
+class BiWOOF:
+    """A histogram of directions in each of `blocks` × `blocks` blocks.
+
+    Each pixel votes its `local` weight. Each histogram is scaled to sum to the block's total `global` weight, and the
+    whole vector to unit length. With `normalise` false, the raw histograms are multiplied by the mean global weight.
+    `compat` copies two quirks of the authors' script: its blocks overlap, and it drops angles above 135°.
+    """
+
+    blocks: PositiveInt = 5
+    bins: PositiveInt = 8
+    local: Weight = "rho"
+    global_: Weight = "strain"
+    normalise: bool = True
+    compat: bool = False
+
+    def extract(self, flow: Flow) -> Array:
+        flow = Flow.of(flow)
+        theta = component(flow, "theta")
+        direction = orientation_bins(theta, self.bins)
+        votes, weights = (self._weight(flow, name) for name in (self.local, self.global_))
+        if self.compat:
+            votes = np.where(theta > 0.75 * np.pi, 0, votes)
+        histograms = []
+        for block in product(self._spans(theta.shape[0]), self._spans(theta.shape[1])):
+            histogram = np.bincount(direction[block].ravel(), votes[block].ravel(), self.bins)
+            if self.normalise:
+                histograms.append(histogram / (histogram.sum() or 1) * weights[block].sum())
+            else:
+                histograms.append(histogram * weights[block].mean())
+        vector = np.concatenate(histograms)
+        return vector / (np.linalg.norm(vector) or 1) if self.normalise else vector
+
+    def groups(self, length: int) -> Array:
+        return np.arange(length) // self.bins
+
+    def _weight(self, flow: Flow, name: Weight) -> Array:
+        weight = np.ones(flow.shape[:2]) if name == "none" else component(flow, name)
+        return weight if flow.mask is None else weight * flow.mask
+
+    def _spans(self, length: int) -> list[slice]:
+        edges = block_edges(length, self.blocks)
+        if not self.compat:
+            return [slice(*pair) for pair in pairwise(edges)]
+        side = length // self.blocks
+        ends = [(i + 1) * side + 1 for i in range(self.blocks - 1)] + [length]
+        return [slice(max(0, i * side - 1), end) for i, end in enumerate(ends)]

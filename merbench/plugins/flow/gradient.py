@@ -1,0 +1,90 @@
+"""Horn-Schunck and dense Lucas-Kanade, which both solve Ix·p + Iy·q + It = 0."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from merbench import Array
+
+MIN_SIDE = 8
+_NEIGHBOUR_MEAN = np.array([[1, 2, 1], [2, 0, 2], [1, 2, 1]], np.float32) / 12
+
+# (Ix, Iy, It, the flow so far) → the flow
+Solver = Callable[[Array, Array, Array, Array], Array]
+
+
+def coarse_to_fine(first: Array, second: Array, solve: Solver, *, levels: int, sigma: float) -> Array:
+    """Solve on halved images first, and linearise each finer level about that flow. One level holds to 1 or 2 px."""
+    import cv2
+
+    pyramid = [[first.astype(np.float32), second.astype(np.float32)]]
+    while len(pyramid) < levels and min(pyramid[-1][0].shape) >= 2 * MIN_SIDE:
+        pyramid.append([cv2.pyrDown(image) for image in pyramid[-1]])
+    flow: Array = np.zeros((*pyramid[-1][0].shape, 2), np.float32)
+    for level, images in enumerate(reversed(pyramid)):
+        a, b = (cv2.GaussianBlur(image, (0, 0), sigma) if sigma else image for image in images)
+        if level:
+            flow = 2 * cv2.resize(flow, a.shape[::-1])
+            y, x = np.indices(a.shape, dtype=np.float32)
+            b = cv2.remap(b, x + flow[..., 0], y + flow[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        iy, ix = np.gradient((a + b) / 2)
+        flow = solve(ix, iy, b - a - ix * flow[..., 0] - iy * flow[..., 1], flow)
+    return flow.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class HornSchunck:
+    """The smoothest flow that fits the brightness. `alpha` weighs smoothness, for grey levels of 0 to 255.
+
+    Frames are first blurred by `sigma`. For motion beyond 2 px, raise `levels`.
+    """
+
+    alpha: PositiveFloat = 10.0
+    iterations: PositiveInt = 200
+    levels: PositiveInt = 1
+    sigma: NonNegativeFloat = 1.0
+
+    def estimate(self, first: Array, second: Array) -> Array:
+        return coarse_to_fine(first, second, self._solve, levels=self.levels, sigma=self.sigma)
+
+    def _solve(self, ix: Array, iy: Array, it: Array, flow: Array) -> Array:
+        import cv2
+
+        p, q = flow[..., 0], flow[..., 1]
+        damping = 1 / (self.alpha**2 + ix**2 + iy**2)
+        for _ in range(self.iterations):
+            p, q = (cv2.filter2D(plane, -1, _NEIGHBOUR_MEAN, borderType=cv2.BORDER_REPLICATE) for plane in (p, q))
+            r = (ix * p + iy * q + it) * damping
+            p -= ix * r
+            q -= iy * r
+        return np.dstack([p, q])
+
+
+@dataclass(frozen=True)
+class LucasKanade:
+    """Least squares in a `window` around every pixel; no motion where its smaller eigenvalue is `min_eigenvalue` or less.
+
+    Frames are first blurred by `sigma`. For motion beyond 2 px, raise `levels`.
+    """
+
+    window: PositiveInt = 15
+    min_eigenvalue: PositiveFloat = 0.01
+    levels: PositiveInt = 1
+    sigma: NonNegativeFloat = 1.0
+
+    def estimate(self, first: Array, second: Array) -> Array:
+        return coarse_to_fine(first, second, self._solve, levels=self.levels, sigma=self.sigma)
+
+    def _solve(self, ix: Array, iy: Array, it: Array, flow: Array) -> Array:
+        import cv2
+
+        xx, xy, yy, xt, yt = (
+            cv2.blur(product.astype(np.float64), (self.window, self.window))
+            for product in (ix * ix, ix * iy, iy * iy, ix * it, iy * it)
+        )
+        solvable = (xx + yy) / 2 - np.sqrt((xx - yy) ** 2 / 4 + xy**2) > self.min_eigenvalue
+        determinant = np.where(solvable, xx * yy - xy**2, 1)
+        solution = np.dstack([xy * yt - yy * xt, xy * xt - xx * yt]) / determinant[..., None]
+        return np.where(solvable[..., None], solution, flow).astype(np.float32)

@@ -1,0 +1,48 @@
+"""Train on one database, and test on another."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from typing import ClassVar
+
+from merbench import Fold, InputError, Sample
+
+
+@dataclass(frozen=True)
+class CrossDatabase:
+    """Each of the `tasks` is "SOURCE->TARGET"; by default there is one for every ordered pair. "A+B->C" joins sources.
+
+    The names are those of the experiment's dataset tables or, if it has one table, of the databases within it.
+    """
+
+    shares_people: ClassVar[bool] = True
+
+    tasks: tuple[str, ...] = ()
+
+    def folds(self, samples: Sequence[Sample]) -> Iterator[Fold]:
+        domains = list(dict.fromkeys(sample.domain for sample in samples))
+        if len(domains) < 2:
+            raise InputError(f'cross-database needs two datasets or more, and there is only "{domains[0]}". Add one.')
+        pairs = [_sides(task, domains) for task in self.tasks] or [([a], [b]) for a, b in permutations(domains, 2)]
+        for sides in pairs:
+            name = "->".join("+".join(side) for side in sides)
+            train, test = ([i for i, sample in enumerate(samples) if sample.domain in side] for side in sides)
+            source, target = (sorted({samples[i].label for i in side}) for side in (train, test))
+            if source != target:
+                raise InputError(
+                    f"{name}: the source has the classes {', '.join(source)}, and the target {', '.join(target)}. "
+                    "Bring them to one set with the datasets' `labels`."
+                )
+            yield Fold(name, train, test, task=name)
+
+
+def _sides(task: str, domains: list[str]) -> tuple[list[str], list[str]]:
+    parts = [part.strip() for part in task.replace("→", "->").split("->")]
+    if len(parts) != 2:
+        raise InputError(f'tasks: write "SOURCE->TARGET", not "{task}"')
+    source, target = ([part] if part in domains else [name.strip() for name in part.split("+")] for part in parts)
+    if unknown := [name for name in source + target if name not in domains]:
+        raise InputError(f'tasks: "{task}": no dataset "{unknown[0]}". Choose from: {", ".join(domains)}.')
+    if set(source) & set(target):
+        raise InputError(f'tasks: "{task}" would test on its own training clips. Name two different datasets.')
+    return source, target

@@ -1,0 +1,89 @@
+"""Apex spotters that search a per-frame signal of change since the onset."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from merbench import Array, Clip
+from merbench.motion import component
+from merbench.plugins.flow.opencv import Farneback
+from merbench.regions import Box, three_rois
+
+
+def lbp_codes(image: Array) -> Array:
+    """LBP(8, 1) of each pixel. The border, which lacks neighbours, repeats its nearest code."""
+    height, width = image.shape
+    codes = np.zeros((height - 2, width - 2), np.uint8)
+    for bit, (dy, dx) in enumerate(((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))):
+        neighbour = image[1 + dy : height - 1 + dy, 1 + dx : width - 1 + dx]
+        codes |= (neighbour >= image[1:-1, 1:-1]).view(np.uint8) << bit
+    return np.pad(codes, 1, mode="edge")
+
+
+def lbp_curves(clip: Clip, regions: list[Box]) -> Array:
+    """(T, regions): 1 − the cosine between each frame's LBP histogram and the onset's."""
+    histograms = np.array(
+        [[np.bincount(codes[box].ravel(), minlength=256) for box in regions] for codes in map(lbp_codes, clip.frames)]
+    )
+    unit = histograms / np.linalg.norm(histograms, axis=2, keepdims=True)
+    return 1 - (unit * unit[0]).sum(axis=2)
+
+
+def strain_curves(clip: Clip, regions: list[Box]) -> Array:
+    """(T, regions): the summed strain of the Farneback flow from the onset to each frame."""
+    onset = clip.frames[0]
+    strains = (component(Farneback().estimate(onset, frame), "strain") for frame in clip.frames[1:])
+    return np.array([[0.0] * len(regions), *([strain[box].sum() for box in regions] for strain in strains)])
+
+
+def divide_and_conquer(signal: Array) -> int:
+    """Halve the clip again and again, keeping the half whose peaks sum higher, until one peak is left."""
+    peaks = 1 + np.flatnonzero((signal[1:-1] > signal[:-2]) & (signal[1:-1] >= signal[2:]))
+    if not peaks.size:
+        return 1 + int(signal[1:].argmax())
+    low, high = 0, len(signal)
+    while len(peaks) > 1:
+        middle = low + (high - low + 1) // 2
+        early, late = peaks[peaks < middle], peaks[peaks >= middle]
+        if not late.size or (early.size and signal[early].sum() >= signal[late].sum()):
+            peaks, high = early, middle
+        else:
+            peaks, low = late, middle
+    return int(peaks[0])
+
+
+@dataclass(frozen=True)
+class _SignalSpotter:
+    signal: Literal["strain", "lbp"] = "strain"
+    combine: Literal["strongest", "max", "mean"] = "strongest"
+
+    def curve(self, clip: Clip) -> Array:
+        """The signal of each frame."""
+        if len(clip) < 2:
+            raise ValueError("a clip needs two frames or more to have an apex")
+        clip = clip.grey()
+        curves = (strain_curves if self.signal == "strain" else lbp_curves)(clip, three_rois(clip.frames[0].shape))
+        if self.combine == "strongest":
+            return curves[:, curves.max(axis=0).argmax()]
+        return curves.max(axis=1) if self.combine == "max" else curves.mean(axis=1)
+
+
+@dataclass(frozen=True)
+class DivideConquer(_SignalSpotter):
+    """Searches the peaks of a signal by halving. It measures the two brow-and-eye regions and the mouth.
+
+    `signal` is "strain" (of the flow from the onset) or "lbp", the original, which can drown in sensor noise. `combine`
+    keeps the "strongest" region, or takes each frame's "max" or "mean" over the regions.
+    """
+
+    def spot(self, clip: Clip) -> int:
+        return divide_and_conquer(self.curve(clip))
+
+
+@dataclass(frozen=True)
+class Argmax(_SignalSpotter):
+    """The frame at which the signal of divide-conquer is highest. It has the same parameters."""
+
+    def spot(self, clip: Clip) -> int:
+        return 1 + int(self.curve(clip)[1:].argmax())

@@ -1,0 +1,81 @@
+"""Describes the methods and the bundled experiments."""
+
+import inspect
+import json
+import tomllib
+import types
+import typing
+from typing import Any
+
+from merbench.core.bundled import bundled_experiments
+from merbench.core.errors import InputError, suggest
+from merbench.core.registry import BUILT_IN, Entry, Registry
+from merbench.report.terminal import console, table
+
+
+def methods(registry: Registry, kind: str | None) -> list[dict[str, Any]]:
+    return [
+        {
+            "kind": entry.kind,
+            "name": entry.method.name,
+            "summary": entry.method.summary,
+            "reference": entry.method.reference,
+            "fidelity": entry.method.fidelity,
+            "provider": entry.provider.name,
+            "error": registry.error_of(entry),
+        }
+        for entry in registry.of_kind(kind)
+    ]
+
+
+def experiments() -> list[dict[str, Any]]:
+    return [
+        {"name": name, "summary": tomllib.loads(experiment_text(name))["description"], "provider": BUILT_IN.name}
+        for name in bundled_experiments()
+    ]
+
+
+def experiment_text(name: str) -> str:
+    files = bundled_experiments()
+    if name not in files:
+        raise InputError(f'no bundled experiment "{name}". {suggest(name, files)}')
+    return files[name].read_text(encoding="utf-8")
+
+
+def show_list(records: list[dict[str, Any]]) -> None:
+    keys = [key for key in ("kind", "name", "summary", "fidelity") if key in records[0]]
+    if any(record["provider"] != BUILT_IN.name for record in records):
+        keys.append("provider")
+    console().print(table([key.capitalize() for key in keys], ([record[key] for key in keys] for record in records)))
+
+
+def show_method(entry: Entry) -> None:
+    from merbench.core.parameters import REQUIRED, parameters_of, plain
+
+    target, method, screen = entry.load(), entry.method, console()
+    screen.print(f"{entry.kind} {method.name}: {method.summary}".removesuffix(": "), style="bold", soft_wrap=True)
+    for heading, text in (("Provider", entry.provider), ("Fidelity", method.fidelity), ("Reference", method.reference)):
+        if text:
+            screen.print(f"{heading}: {text}", soft_wrap=True)
+    lines = [
+        (name, _type_name(p.annotation), "required" if p.default is REQUIRED else json.dumps(plain(p.default)))
+        for name, p in parameters_of(target).items()
+    ]
+    screen.print()
+    screen.print(table(("Parameter", "Type", "Default"), lines) if lines else "It has no parameters.")
+    # A dataclass without a docstring is given its signature as one.
+    if (text := inspect.cleandoc(target.__doc__ or "")) and not text.startswith(f"{target.__name__}("):
+        screen.print(f"\n{text}", soft_wrap=True)
+
+
+def _type_name(annotation: Any) -> str:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Annotated:
+        return _type_name(arguments[0])
+    if origin is typing.Literal:
+        return " | ".join(map(json.dumps, arguments))
+    if origin in (typing.Union, types.UnionType):
+        return " | ".join(_type_name(argument) for argument in arguments if argument is not type(None))
+    if origin in (list, tuple) and arguments:
+        return f"list of {_type_name(arguments[0])}"
+    return "table" if origin is dict else getattr(annotation, "__name__", str(annotation)).lower()

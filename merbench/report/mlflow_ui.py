@@ -1,0 +1,102 @@
+"""Starts MLflow's server for the stored runs, and links to the views that are of use."""
+
+import http.client
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from merbench.core import tracking
+from merbench.core.errors import InputError, describe
+from merbench.core.results import IDENTITY, load
+
+HOST = "127.0.0.1"
+DEFAULT_PORT = 5000
+MAX_COMPARED = 20
+START_SECONDS = 180
+
+
+def views(out: Path) -> dict[str, dict[str, str]]:
+    """For each experiment in `out`, links that are relative to the server's address."""
+    folders = sorted(file.parent for file in out.glob("*/run.json"))
+    if not folders:
+        raise InputError(f"there are no results in {out}. Run an experiment first, or give its --out.")
+    try:
+        client = tracking.connect(out)
+        found = {folder: client.get_experiment_by_name(folder.name) for folder in folders}
+        runs = {folder: tracking.finished_runs(client, e.experiment_id) for folder, e in found.items() if e}
+    except Exception as error:
+        place = tracking.without_password(tracking.tracking_uri(out))
+        raise InputError(f"MLflow at {place} does not answer: {describe(error)[:400]}") from None
+    if not runs:
+        raise InputError(f"MLflow has none of the results in {out}. Run an experiment again to send them.")
+    return {folder.name: _links(folder, found[folder].experiment_id, runs[folder]) for folder in runs}
+
+
+@contextmanager
+def serving(
+    out: Path, port: int | None, starting: Callable[[], None]
+) -> Iterator[tuple[str, Callable[[], int] | None]]:
+    """Yields the server's address and, unless it is somebody else's server, a function that waits for its end."""
+    uri = tracking.tracking_uri(out)
+    if uri.startswith("http"):
+        yield tracking.without_password(uri).rstrip("/"), None
+        return
+    port = _free_port(port)
+    starting()
+    # One worker and no job runner start in a quarter of the time, and take a sixth of the memory.
+    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri, "--no-serve-artifacts"]
+    command += ["--default-artifact-root", (out / "mlflow-artifacts").as_uri()]
+    command += ["--host", HOST, "--port", str(port), "--workers", "1"]
+    environment = tracking.ENVIRONMENT | dict(os.environ) | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    log = out / ".mlflow-server.log"
+    with log.open("wb") as stream:
+        server = subprocess.Popen(command, env=environment, stdout=stream, stderr=stream, start_new_session=True)
+    try:
+        deadline = time.monotonic() + START_SECONDS
+        while not _answers(port):
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise InputError(f"MLflow's server did not start. Its output is in {log}.")
+            time.sleep(0.2)
+        yield f"http://{HOST}:{port}", server.wait
+    finally:
+        with suppress(ProcessLookupError):
+            if sys.platform == "win32":
+                subprocess.run(["taskkill", "/F", "/T", "/PID", str(server.pid)], check=False)
+            else:
+                os.killpg(server.pid, signal.SIGTERM)
+        server.wait()
+
+
+def _links(folder: Path, experiment_id: str, runs: dict[str, str]) -> dict[str, str]:
+    results = load(folder)
+    fingerprints = {tuple(row[key] for key in IDENTITY): row["fingerprint"] for row in results.run["rows"]}
+    ranked = (fingerprints.get(tuple(row)) for row in results.leaderboard[IDENTITY].to_numpy())
+    best = [runs[fingerprint] for fingerprint in ranked if fingerprint in runs][:MAX_COMPARED]
+    table = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    links = {"Runs": table, "Charts": f"{table}&compareRunsMode=CHART"}
+    if best:
+        compared, experiments = (quote(json.dumps(ids, separators=(",", ":"))) for ids in (best, [experiment_id]))
+        links["Compare"] = f"/#/compare-runs?runs={compared}&experiments={experiments}"
+    return links
+
+
+def _free_port(wanted: int | None) -> int:
+    for port in (wanted,) if wanted else (DEFAULT_PORT, 0):
+        with suppress(OSError), socket.create_server((HOST, port)) as probe:
+            return int(probe.getsockname()[1])
+    raise InputError(f"--port {wanted} is in use. Choose another, or leave it out.")
+
+
+def _answers(port: int) -> bool:
+    with suppress(OSError), closing(http.client.HTTPConnection(HOST, port, timeout=5)) as connection:
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+    return False
