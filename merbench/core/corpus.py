@@ -18,13 +18,19 @@ def natural_order(text: str) -> list[tuple[str, int]]:
     return [(word.casefold(), int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", text)]
 
 
-def gather(datasets: Mapping[str, Stage]) -> list[Sample]:
+def gather(datasets: Mapping[str, Stage]) -> tuple[list[Sample], dict[str, list[str]]]:
+    """The samples that take part, and the ids of those that are left out, by the reason."""
     samples: list[Sample] = []
+    left_out = defaultdict(list)
     for name, stage in datasets.items():
         with located(f"datasets.{name}"):
             for sample in list_samples(stage):
                 dataset = sample.dataset or name
-                samples.append(replace(sample, dataset=dataset, domain=name if len(datasets) > 1 else dataset))
+                named = replace(sample, dataset=dataset, domain=name if len(datasets) > 1 else dataset)
+                if sample.left_out:
+                    left_out[sample.left_out].append(named.id)
+                else:
+                    samples.append(named)
     with located("datasets"):
         samples = _in_one_spelling(samples)
         _check_subjects(samples)
@@ -32,7 +38,7 @@ def gather(datasets: Mapping[str, Stage]) -> list[Sample]:
         if len(forms := {sample.form: sample.id for sample in samples}) > 1:
             found = " and ".join(f"{id} is given as {form}" for form, id in forms.items())
             raise InputError(f"{found}. All clips must enter the pipeline at one stage.")
-    return samples
+    return samples, dict(left_out)
 
 
 def list_samples(stage: Stage) -> list[Sample]:
@@ -40,10 +46,11 @@ def list_samples(stage: Stage) -> list[Sample]:
         dataset = stage.target(**stage.arguments)
         takes_context = {"context": Context()} if stage.traits.reports else {}
         listed = list(dataset.samples(**takes_context))
-    if not listed:
-        raise InputError("it has no clips")
     with stage.blamed():
-        return [_checked(sample) for sample in listed]
+        samples = [_checked(sample) for sample in listed]
+    if all(sample.left_out for sample in samples):
+        raise InputError(f"every clip is left out. {samples[0].left_out}." if samples else "it has no clips")
+    return samples
 
 
 def check_unique(samples: Sequence[Sample]) -> None:

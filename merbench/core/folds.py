@@ -84,7 +84,7 @@ def _split(fold: object, total: int, trains: bool) -> Split:
         sides.append(np.unique(positions).astype(np.intp))
         if len(sides[-1]) < len(positions):
             raise Breach(f'the {side} side of fold "{fold.name}" lists a clip twice')
-    if (both := np.intersect1d(*sides)).size:
+    if (both := np.intersect1d(sides[0], sides[1])).size:
         raise Breach(f'fold "{fold.name}" has {both.size} of its clips on both sides, so its test data is not unseen')
     return Split(str(fold.name), *sides)
 

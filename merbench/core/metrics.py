@@ -64,7 +64,7 @@ def classification_scores(predictions: pd.DataFrame) -> dict[ScoreName, float]:
         for name, value in pooled_scores(confusion(labels[here], guesses[here])[1]).items():
             scores["dataset", dataset, name] = value
     for name, values in class_scores(counts).items():
-        for label, score, present in zip(classes, values, counts.any(axis=1), strict=True):
+        for label, score, present in zip(classes, values, counts.sum(axis=1) > 0, strict=True):
             if present:
                 scores["class", label, name] = float(score)
     return scores

@@ -77,6 +77,11 @@ class Outbox:
     def waiting(self) -> list[Path]:
         return sorted(self.folder.glob("*.json"), key=lambda path: path.stat().st_mtime_ns)
 
+    def discard(self, fingerprints: set[str]) -> None:
+        for path in self.waiting():
+            if path.stem in fingerprints:
+                path.unlink()
+
     def hand_over(self, path: Path, deliver: Callable[[Letter], None]) -> None:
         """The letter is removed only once `deliver` has returned."""
         try:

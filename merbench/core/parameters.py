@@ -67,7 +67,7 @@ def plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     # The usual text of a function or an object holds its address, which differs in every process.
-    has_own_text = type(value).__repr__ is not object.__repr__
+    has_own_text = inspect.getattr_static(value, "__repr__") is not object.__repr__
     return getattr(value, "__qualname__", str(value) if has_own_text else type(value).__qualname__)
 
 

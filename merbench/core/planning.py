@@ -54,7 +54,7 @@ class Planner:
         features = self.evaluated(pipeline, seed).stack
         fields = self._plan(pipeline, seed, "fields").stack if pipeline.augmenter else None
         keys = fold_keys(
-            pipeline, self._digest(features, split), fields and self._digest(fields, split), seed, self._device
+            pipeline, self._digest(features, split), self._digest(fields, split) if fields else None, seed, self._device
         )
         pairwise = None
         if pipeline.classifier and pipeline.classifier.traits.pairwise_name:

@@ -90,9 +90,7 @@ def to_csv(table: pd.DataFrame) -> str:
 def _read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
     text = [column for column in _TEXT if run["evaluates"] == "classifier" or column not in ("label", "prediction")]
     blank = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in text}
-    table = pd.read_csv(
-        path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=blank, float_precision="round_trip"
-    )
+    table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=blank)
     for column in table.select_dtypes(exclude=["number", "bool"]):
         cells = (cell for cell in table[column].unique() if isinstance(cell, str))
         if quoted := {cell: cell[1:] for cell in cells if cell.startswith("'") and _FORMULA.match(cell[1:])}:

@@ -58,6 +58,8 @@ class Sample:
         Marks every result that the sample contributes to.
     note : str
         Something that the user should hear about this clip.
+    left_out : str
+        Why the experiment excludes this clip. It then takes no part, and the results record that.
     domain : str
         Set by the runner: the side that the sample is on in a cross-database task.
     """
@@ -73,6 +75,7 @@ class Sample:
     true_flow: Lazy | Flow | None = None
     synthetic: bool = False
     note: str = ""
+    left_out: str = ""
     domain: str = ""
 
     @property

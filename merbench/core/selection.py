@@ -33,7 +33,8 @@ def inner_splits(outer: Split, samples: Sequence[Sample]) -> list[Split]:
     fold[unknown] = np.arange(len(unknown)) % INNER_FOLDS
     if len(used := np.unique(fold)) < 2:
         raise InputError(
-            f'fold "{outer.name}" trains on one subject, which leaves none to validate on. Add subjects, or remove `tune`.'
+            f'fold "{outer.name}" trains on one subject, which leaves none to validate on. '
+            "Add subjects, or remove `tune`."
         )
     return [Split(f"{outer.name} (inner {k})", outer.train[fold != k], outer.train[fold == k]) for k in used]
 

@@ -48,7 +48,7 @@ class Traits:
         if consumes not in forms:
             raise ValueError(f"`consumes` must be one of {forms}, not {consumes!r}")
         reports = any(accepts(instance, call, "context") for call in (*KINDS[kind].calls, "fit", "transform"))
-        learns = kind == "features" and hasattr(instance, "fit")
+        learns = kind == "features" and hasattr(instance, "fit") and hasattr(instance, "transform")
         # Inside a fold a stage may draw from a global generator, so there the seed counts unless it says otherwise.
         presumed = USES if reports else ("seed",) if kind in _FOLD_KINDS else ()
         uses = frozenset(getattr(instance, "uses", presumed))
@@ -125,9 +125,9 @@ class Stage:
         """Turn whatever is raised inside into a `MethodError` that names the plugin and its distribution."""
         try:
             yield
-        except (MethodError, *passing):
-            raise
         except (Exception, SystemExit) as error:
+            if isinstance(error, (MethodError, *passing)):
+                raise
             details = "" if isinstance(error, InputError) else traceback.format_exc()
             raise MethodError(f"{self.title}: {describe(error)}", details) from None
 

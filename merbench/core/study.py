@@ -60,6 +60,7 @@ class Study:
     tasks: list[Task]
     variants: list[Variant]
     notes: list[str]
+    left_out: dict[str, list[str]]
     _inner: dict[Split, list[Split]] = field(default_factory=dict)
 
     @cached_property
@@ -110,13 +111,15 @@ def prepare(experiment: Experiment, registry: Registry, prints: Fingerprinter, p
                     raise InputError(f'say where the data is, with --data {name}=PATH or with path = "..."')
                 datasets[name] = resolver.stage("dataset", choice)
         with _essential("datasets", name_key=False):
-            samples = corpus.gather(datasets)
+            samples, left_out = corpus.gather(datasets)
         for variant in variants:
             _check_fit(variant, samples[0].form, evaluates)
         with _essential("protocol"):
             tasks = tasks_of(protocol, samples)
         _check_size(experiment, variants, tasks)
-        samples, tasks, notes = _without_unused(samples, tasks)
+        samples, tasks, unused = _without_unused(samples, tasks)
+        left_out |= {"The protocol puts them in no fold": unused} if unused else {}
+        notes = [f"{count(len(ids), 'clip')} left out. {reason}: {some(ids, 3)}" for reason, ids in left_out.items()]
         if evaluates == "classifier":
             _check_classes(samples, tasks)
         if unannotated := [sample.id for sample in samples if sample.form == "clip" and sample.apex is None]:
@@ -129,7 +132,7 @@ def prepare(experiment: Experiment, registry: Registry, prints: Fingerprinter, p
                 )
         contents = _fingerprints(samples, prints, progress)
         notes += corpus.remarks(samples)
-        study = Study(experiment, datasets, protocol, evaluates, samples, contents, tasks, variants, notes)
+        study = Study(experiment, datasets, protocol, evaluates, samples, contents, tasks, variants, notes, left_out)
         with located("datasets"):
             for task in tasks:
                 for split in task.splits:
@@ -216,11 +219,7 @@ def _without_unused(samples: list[Sample], tasks: list[Task]) -> tuple[list[Samp
         )
         for t in tasks
     ]
-    return (
-        [samples[i] for i in used],
-        renumbered,
-        [f"The protocol leaves out {count(len(unused), 'clip')}: {some(unused)}"],
-    )
+    return [samples[i] for i in used], renumbered, unused
 
 
 def _fingerprints(samples: list[Sample], prints: Fingerprinter, progress: Progress) -> list[str]:

@@ -45,6 +45,7 @@ def summarise(
         "columns": columns,
         "experiment": _resolved(study),
         "data": _data(study),
+        "left_out": study.left_out,
         "device": device,
         "versions": {"merbench": __version__, "python": platform.python_version()}
         | {distribution: version_of(library) for library, distribution in LIBRARIES.items() if version_of(library)},

@@ -5,9 +5,11 @@ from __future__ import annotations
 import base64
 import logging
 import os
+import sqlite3
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -66,6 +68,7 @@ def mirror(out: Path, illustrate: Illustrator, progress: Progress) -> None:
     """Empty the outbox into MLflow. What can't be delivered stays there, with a warning."""
     outbox = Outbox(out)
     with FileLock(out / ".mlflow.lock"):
+        outbox.discard(_finished_locally(out))
         if not (waiting := outbox.waiting()):
             return
         try:
@@ -135,12 +138,29 @@ class _Courier:
 
 
 def _runs(client: Any, experiment_id: str) -> dict[str, Any]:
-    runs, token = {}, None
+    runs: dict[str, Any] = {}
+    token = None
     while True:
         page = client.search_runs([experiment_id], max_results=1000, page_token=token)
         runs |= {run.data.tags[FINGERPRINT_TAG]: run.info for run in page if FINGERPRINT_TAG in run.data.tags}
         if not (token := page.token):
             return runs
+
+
+def _finished_locally(out: Path) -> set[str]:
+    """Fingerprints in the embedded database. Importing MLflow to ask would take longer than the rest of a rerun."""
+    if os.environ.get("MLFLOW_TRACKING_URI"):
+        return set()
+    query = (
+        "SELECT tags.value FROM tags JOIN runs USING (run_uuid) JOIN experiments USING (experiment_id) "
+        "WHERE tags.key = ? AND runs.status = 'FINISHED' "
+        "AND runs.lifecycle_stage = 'active' AND experiments.lifecycle_stage = 'active'"
+    )
+    try:
+        with closing(sqlite3.connect(f"{(out / 'mlflow.db').as_uri()}?mode=ro", uri=True)) as database:
+            return {fingerprint for (fingerprint,) in database.execute(query, (FINGERPRINT_TAG,))}
+    except sqlite3.Error:  # There is no database yet, or its tables have changed. MLflow itself is asked then.
+        return set()
 
 
 def _sqlite_uri(path: Path) -> str:

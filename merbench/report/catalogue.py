@@ -43,7 +43,7 @@ def experiment_text(name: str) -> str:
 
 
 def show_list(records: list[dict[str, Any]]) -> None:
-    keys = [key for key in ("kind", "name", "summary", "fidelity") if key in records[0]]
+    keys: list[str] = [key for key in ("kind", "name", "summary", "fidelity") if key in records[0]]
     if any(record["provider"] != BUILT_IN.name for record in records):
         keys.append("provider")
     console().print(table([key.capitalize() for key in keys], ([record[key] for key in keys] for record in records)))

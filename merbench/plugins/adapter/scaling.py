@@ -48,7 +48,7 @@ class Standardise(_Scaling):
 
 @dataclass(frozen=True)
 class ZScore(_Scaling):
-    """Each side by its own statistics, which is a strong adaptation in itself. The test side needs two clips or more."""
+    """Each side by its own statistics, a strong adaptation in itself. The test side needs two clips or more."""
 
     transductive: ClassVar[bool] = True
 

@@ -26,8 +26,8 @@ def read_flow_image(path: Path) -> Flow:
 class FlowImages:
     """Images named SUBJECT_CLIP anywhere under `path`, with red = p, green = q and blue = strain.
 
-    `table` has the columns dataset (optional), subject, clip and label, or those four without a header. By default it is
-    the one table in `path`. The values stay 0 to 255, so put "median-centre" under postflow for a method that needs
+    `table` has the columns dataset (optional), subject, clip and label, or those four without a header. By default it
+    is the one table in `path`. The values stay 0 to 255, so put "median-centre" under postflow for a method that needs
     directions. `labels` renames classes, and `people` names a group of datasets whose subject ids mean the same people.
     """
 

@@ -1,6 +1,5 @@
 """The `labels` option that datasets share: a mapping from the data's labels to the classes of the experiment."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Literal
@@ -15,7 +14,7 @@ def relabelled(samples: Iterable[Sample], labels: Mapping[str, str | Literal[Fal
     if labels is None:
         return list(samples)
     mapping = {old.casefold(): new for old, new in labels.items()}
-    kept, left_out = [], Counter[str]()
+    kept = []
     for sample in samples:
         new = mapping.get(sample.label.casefold())
         if new is None:
@@ -23,8 +22,6 @@ def relabelled(samples: Iterable[Sample], labels: Mapping[str, str | Literal[Fal
                 f'labels: {sample.id} is "{sample.label}", which the mapping lacks. Add "{sample.label}" = "CLASS", '
                 f'or "{sample.label}" = false to leave such clips out.'
             )
-        if new is False:
-            left_out[sample.label] += 1
-        else:
-            kept.append(replace(sample, label=new))
+        reason = f'The label "{sample.label}" is mapped to no class'
+        kept.append(replace(sample, left_out=sample.left_out or reason) if new is False else replace(sample, label=new))
     return kept

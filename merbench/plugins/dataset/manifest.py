@@ -18,7 +18,7 @@ _UNKNOWN = {"", "-", "/", "\\", "?", "na", "n/a", "#n/a", "nan", "none", "null"}
 
 @dataclass(frozen=True)
 class Manifest:
-    """`path` is a table with the columns subject, label and path, and optionally dataset, clip, onset, apex, offset, fps.
+    """`path` is a table of subject, label and path, and optionally dataset, clip, onset, apex, offset, fps.
 
     A path starts at the table, and names a folder of frames, a video, or a flow file (.flo, .npy). Onset, apex and
     offset are the numbers in the frames' names, or count a video's frames from 0; rows may be intervals of one video.

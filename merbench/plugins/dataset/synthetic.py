@@ -142,7 +142,7 @@ class _Film:
     def sample(self, image: Array, offset: Array) -> Array:
         import cv2
 
-        return cv2.remap(image, self._grid + offset, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        return cv2.remap(image, self._grid + offset, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
     @cached_property
     def _still(self) -> Array:
@@ -166,7 +166,7 @@ class _Film:
         weights = dict.fromkeys(patterns[rng.integers(len(patterns))], 1.0)
         weights.setdefault(int(rng.choice(list(ACTION_UNITS))), rng.uniform(0, 1.3))
         strengths = {unit: tuple((size * weight * rng.uniform(0.4, 1, 2)).tolist()) for unit, weight in weights.items()}
-        return expression_field(self.face, strengths)  # type: ignore[arg-type]
+        return expression_field(self.face, strengths)
 
     @cached_property
     def _sway(self) -> tuple[Array, Array, Array]:

@@ -19,7 +19,7 @@ def coarse_to_fine(first: Array, second: Array, solve: Solver, *, levels: int, s
     """Solve on halved images first, and linearise each finer level about that flow. One level holds to 1 or 2 px."""
     import cv2
 
-    pyramid = [[first.astype(np.float32), second.astype(np.float32)]]
+    pyramid: list[list[Array]] = [[first.astype(np.float32), second.astype(np.float32)]]
     while len(pyramid) < levels and min(pyramid[-1][0].shape) >= 2 * MIN_SIDE:
         pyramid.append([cv2.pyrDown(image) for image in pyramid[-1]])
     flow: Array = np.zeros((*pyramid[-1][0].shape, 2), np.float32)
@@ -29,7 +29,7 @@ def coarse_to_fine(first: Array, second: Array, solve: Solver, *, levels: int, s
             flow = 2 * cv2.resize(flow, a.shape[::-1])
             y, x = np.indices(a.shape, dtype=np.float32)
             b = cv2.remap(b, x + flow[..., 0], y + flow[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        iy, ix = np.gradient((a + b) / 2)
+        iy, ix = (np.gradient((a + b) / 2, axis=axis) for axis in (0, 1))
         flow = solve(ix, iy, b - a - ix * flow[..., 0] - iy * flow[..., 1], flow)
     return flow.astype(np.float32)
 
@@ -64,9 +64,10 @@ class HornSchunck:
 
 @dataclass(frozen=True)
 class LucasKanade:
-    """Least squares in a `window` around every pixel; no motion where its smaller eigenvalue is `min_eigenvalue` or less.
+    """Least squares in a `window` around every pixel.
 
-    Frames are first blurred by `sigma`. For motion beyond 2 px, raise `levels`.
+    There is no motion where the smaller eigenvalue is `min_eigenvalue` or less. Frames are first blurred by `sigma`.
+    For motion beyond 2 px, raise `levels`.
     """
 
     window: PositiveInt = 15

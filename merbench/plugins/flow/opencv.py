@@ -9,8 +9,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from merbench import Array, InputError
 from merbench.plugins.flow.tvl1_settings import TVL1Settings
 
-# RLOF hangs on images of 33 px a side or less, and is wildly wrong at 48.
-RLOF_MIN_SIDE = 64
+# RLOF hangs on images of 33 px a side or less, and can be wildly wrong up to 70.
+RLOF_MIN_SIDE = 96
 
 
 def _optflow() -> Any:
@@ -85,5 +85,5 @@ class RLOF:
         solver.setGridStep((self.grid, self.grid))
         height, width = first.shape
         padding = [(0, max(RLOF_MIN_SIDE - side, 0)) for side in (height, width)]
-        padded = (np.pad(frame, padding, mode="symmetric") for frame in (first, second))
+        padded = (np.pad(frame, padding, mode="edge") for frame in (first, second))
         return solver.calc(*(np.dstack([frame] * 3) for frame in padded), None)[:height, :width]

@@ -16,8 +16,8 @@ class TVL1(TVL1Settings):
 
     `lambda` weighs the data against smoothness, `theta` couples the two, and `tau` is the dual step. There are `scales`
     images, each `scale_step` of the last, with `warps` linearisations at each. A warp ends when the flow changes by
-    less than `epsilon` pixels (root mean square), or after `outer_iterations` × `inner_iterations`. Each outer iteration
-    starts with a median filter of the side `median`; 1 turns it off.
+    less than `epsilon` pixels (root mean square), or after `outer_iterations` × `inner_iterations`. Each outer
+    iteration starts with a median filter of the side `median`; 1 turns it off.
 
     Liong et al.'s tables use scale_step = 0.5, scales = 4 and median = 1.
     """
@@ -25,7 +25,7 @@ class TVL1(TVL1Settings):
     def estimate(self, first: Array, second: Array) -> Array:
         import cv2
 
-        pyramid = [[first.astype(np.float32), second.astype(np.float32)]]
+        pyramid: list[list[Array]] = [[first.astype(np.float32), second.astype(np.float32)]]
         while len(pyramid) < self.scales and round(min(pyramid[-1][0].shape) * self.scale_step) >= MIN_SIDE:
             pyramid.append([cv2.resize(image, None, fx=self.scale_step, fy=self.scale_step) for image in pyramid[-1]])
         flow: Array = np.zeros((2, *pyramid[-1][0].shape), np.float32)

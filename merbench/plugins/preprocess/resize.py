@@ -28,7 +28,7 @@ class Resize:
 
 @dataclass(frozen=True)
 class ResizeFlow:
-    """The vectors are rescaled to the new pixels, unless `rescale` is false. Stored strain, landmarks and the mask follow."""
+    """The vectors are rescaled to the new pixels, unless `rescale` is false. Strain, landmarks and mask follow."""
 
     consumes: ClassVar[str] = "flow"
 

@@ -31,10 +31,13 @@ def lbp_curves(clip: Clip, regions: list[Box]) -> Array:
 
 
 def strain_curves(clip: Clip, regions: list[Box]) -> Array:
-    """(T, regions): the summed strain of the Farneback flow from the onset to each frame."""
+    """(T, regions): the summed strain of the Farneback flow from the onset to each frame, above its lowest."""
     onset = clip.frames[0]
     strains = (component(Farneback().estimate(onset, frame), "strain") for frame in clip.frames[1:])
-    return np.array([[0.0] * len(regions), *([strain[box].sum() for box in regions] for strain in strains)])
+    sums = np.array([[strain[box].sum() for box in regions] for strain in strains])
+    # Sensor noise gives every frame some strain. Left in, it would make the search count peaks instead of weighing
+    # them.
+    return np.vstack([np.zeros(len(regions)), sums - sums.min(axis=0)])
 
 
 def divide_and_conquer(signal: Array) -> int:
