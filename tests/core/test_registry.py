@@ -1,0 +1,71 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import merbench
+
+from helpers import BI_WOOF, TINY, experiment, write_plugin
+
+STILL = "class Still:\n    def estimate(self, a, b): return np.zeros((*a.shape, 2), np.float32)\n"
+
+
+def test_help_list_and_show_import_nothing_heavy():
+    code = """
+import sys
+from merbench.cli import main
+from merbench.core.registry import Registry
+commands = [["--help"], ["run", "--help"], ["list"], ["list", "--json"], ["list", "experiments"]]
+commands += [["show", entry.kind, entry.method.name] for entry in Registry().entries]
+for command in commands:
+    main(command, standalone_mode=False)
+print({"torch", "cv2", "mlflow", "sklearn", "numba"} & set(sys.modules))
+"""
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "global" in output
+    assert output.splitlines()[-1] == "set()"
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(merbench, name) is not None for name in merbench.__all__)
+
+
+@pytest.mark.parametrize(
+    ("body", "problem"),
+    [
+        ("import no_such_module", "does not load: ModuleNotFoundError"),
+        ("def (", "does not load: SyntaxError"),
+        ("raise SystemExit", "does not load: SystemExit"),
+        ("@hookimpl\ndef merbench_flow_estimator(): return []", 'Did you mean "merbench_flow_estimators"?'),
+        ("def merbench_spotters(): return []", "merbench_spotters lacks its @hookimpl"),
+        ("@hookimpl\ndef merbench_spotters(): return 1 / 0", "merbench_spotters() failed: ZeroDivisionError"),
+        ("@hookimpl\ndef merbench_spotters(): return Method('x', int)", "must return a list of Method"),
+        ("@hookimpl\ndef merbench_spotters(): return [Method('x', 5)]", 'must be a class or "module:Class"'),
+        ("@hookimpl\ndef merbench_spotters(): return [Method('x', 'nowhere:X')]", "there is no module nowhere"),
+    ],
+)
+def test_a_broken_plugin_is_listed_with_its_error_and_the_rest_work(cli, tmp_path, body, problem):
+    broken = write_plugin(tmp_path / "faulty.py", body)
+    sound = write_plugin(tmp_path / "random.py", STILL, flow_estimators={"still": "Still"})
+    result = cli("list", "--json", "--plugin", broken, "--plugin", sound)
+    assert "faulty.py" in result.stderr
+    assert problem in result.stderr
+    listed = {(method["name"], method["provider"]) for method in json.loads(result.stdout)}
+    assert {("still", "random.py"), ("tvl1", "merbench")} <= listed
+
+
+def test_a_name_with_two_providers_must_be_qualified(run, tmp_path):
+    plugin = write_plugin(tmp_path / "mine.py", STILL, flow_estimators={"farneback": "Still"})
+    with pytest.raises(merbench.InputError, match=r"offered by merbench \S+ and by mine.py"):
+        run(experiment(TINY, p=BI_WOOF | {"flow": "farneback"}), plugins=[plugin])
+    sweep = {"flow": ["merbench/farneback", "mine.py/farneback", "lucas-kanade"]}
+    board = run(experiment(TINY, p=BI_WOOF | {"sweep": sweep}), plugins=[plugin]).leaderboard
+    assert board["variant"].iloc[-1] == "flow=mine.py/farneback"
+
+
+def test_a_target_that_does_not_import_fails_only_its_rows(run, tmp_path):
+    plugin = write_plugin(tmp_path / "p.py", "", flow_estimators={"gone": "'nowhere:Flow'"})
+    results = run(experiment(TINY, p=BI_WOOF, q=BI_WOOF | {"flow": "gone"}), plugins=[plugin], failing=True)
+    assert results.leaderboard["pipeline"].tolist() == ["p"]
+    assert '"gone" (from p.py): its target nowhere:Flow does not import' in results.failures[0]["error"]

@@ -1,0 +1,139 @@
+import io
+import json
+import re
+import socket
+import subprocess
+import sys
+import urllib.parse
+import urllib.request
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import merbench
+from merbench.core import tracking
+
+from helpers import BI_WOOF, TINY, command, experiment, feature_table, write_plugin
+
+
+def run(spec, out, **options):
+    return merbench.run(spec, out, jobs=1, device="cpu", progress=False, **options)
+
+
+def logged(out, name="test"):
+    client = tracking.connect(out)
+    return client.search_runs([client.get_experiment_by_name(name).experiment_id])
+
+
+def artifacts(run):
+    folder = Path(urllib.request.url2pathname(urllib.parse.urlsplit(run.info.artifact_uri).path))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_each_row_is_one_run_and_an_identical_rerun_adds_none(tmp_path, monkeypatch):
+    out = tmp_path / "a folder? 100% né#w"
+    monkeypatch.chdir(tmp_path)
+    spec = experiment(TINY, p=BI_WOOF | {"sweep": {"classifier.C": [1, 100]}}) | {"datasets": {"cas(me)2": TINY}}
+    results = run(spec, out)
+    runs = {run.data.params["variant"]: run for run in logged(out)}
+    assert len(runs) == 2
+    for row in results.leaderboard.itertuples():
+        data, files = runs[row.variant].data, artifacts(runs[row.variant])
+        assert [data.metrics[name] for name in ("uf1", "uar", "accuracy")] == [row.uf1, row.uar, row.accuracy]
+        assert data.metrics["dataset/cas_me_2/uf1"] == row.uf1
+        assert (data.params["flow"], data.params["features.blocks"]) == ("lucas-kanade", "3")
+        assert runs[row.variant].info.run_name == f"p · {row.variant} (synthetic)"
+        assert files["confusion-matrix.png"].startswith(b"\x89PNG")
+        expected = results.predictions.query("variant == @row.variant")["prediction"].tolist()
+        assert pd.read_csv(io.BytesIO(files["predictions.csv"]))["prediction"].tolist() == expected
+    run(spec, out)
+    assert len(logged(out)) == 2
+    run(spec | {"pipelines": {"p": BI_WOOF}}, out)
+    assert len(logged(out)) == 3
+    assert list(tmp_path.iterdir()) == [out]
+
+
+def test_rows_wait_while_the_server_is_down_and_outlive_a_rerun(tmp_path, out, monkeypatch, capsys):
+    table = feature_table(tmp_path / "f.npz")
+    with socket.socket() as closed, monkeypatch.context() as patch:
+        closed.bind(("127.0.0.1", 0))
+        patch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{closed.getsockname()[1]}")
+        patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        assert len(run(experiment(table, first={"classifier": "svm"}), out).leaderboard) == 1
+    warning = capsys.readouterr().err
+    assert "did not take 1 row" in warning
+    assert "secret" not in warning
+    run(experiment(table, second={"classifier": "knn"}), out)
+    assert sorted(run.info.run_name for run in logged(out)) == ["first", "second"]
+
+
+def test_a_run_that_was_cut_short_is_completed(tmp_path, out, monkeypatch):
+    spec = experiment(feature_table(tmp_path / "f.npz"), p={"classifier": "svm"})
+    with monkeypatch.context() as patch:
+        patch.setattr("mlflow.MlflowClient.log_artifacts", lambda *_: 1 / 0)
+        run(spec, out)
+    assert [run.info.status for run in logged(out)] == ["RUNNING"]
+    run(spec, out)
+    assert [(run.info.status, len(artifacts(run))) for run in logged(out)] == [("FINISHED", 2)]
+
+
+def test_a_deleted_experiment_takes_runs_again(tmp_path, out):
+    spec = experiment(feature_table(tmp_path / "f.npz"), p={"classifier": "svm"})
+    run(spec, out)
+    tracking.connect(out).delete_experiment(logged(out)[0].info.experiment_id)
+    run(spec, out)
+    assert len(logged(out)) == 1
+
+
+def test_reports_are_cached_and_no_face_goes_to_mlflow(tmp_path, out):
+    body = """
+    from matplotlib.figure import Figure
+    class Artist:
+        def spot(self, clip, context):
+            context.log_figure("face", Figure((0.2, 0.2)))
+            return 2
+        def fit(self, X, y, context):
+            context.log_figure("weights", Figure((0.2, 0.2)))
+            for step in range(3):
+                context.log_metric("loss", 1 / (1 + step), step)
+        def predict(self, X): return np.zeros(len(X), int)
+    """
+    plugin = write_plugin(tmp_path / "p.py", body, spotters={"artist": "Artist"}, classifiers={"artist": "Artist"})
+    spec = experiment(TINY, p=BI_WOOF | {"spotter": "artist", "classifier": "artist"})
+    run(spec, out, plugins=[plugin])
+    results = run(spec | {"name": "cached"}, out, plugins=[plugin])
+    (mirrored,) = logged(out, "cached")
+    assert {name.split("/")[1] for name in artifacts(mirrored) if "/" in name} == {"artist.weights"}
+    assert len(list(results.folder.glob("figures/*/artist.face/*.png"))) == 24
+    curve = tracking.connect(out).get_metric_history(mirrored.info.run_id, "curve/artist.loss")
+    assert [point.value for point in curve] == pytest.approx([1, 1 / 2, 1 / 3])
+
+
+def test_mlflows_telemetry_is_off():
+    code = "from merbench.core import tracking; import pathlib; tracking.connect(pathlib.Path());"
+    code += "import mlflow.telemetry.utils as t; print(t.is_telemetry_disabled())"
+    # MLflow also turns it off by itself under pytest and in CI, so the child gets none of those variables.
+    environment = {"MLFLOW_TRACKING_URI": "http://127.0.0.1:1"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip() == "True"
+
+
+def test_the_ui_serves_the_runs_and_takes_new_ones(tmp_path, out, monkeypatch):
+    spec = experiment(feature_table(tmp_path / "f.npz"), svm={"classifier": "svm"}, knn={"classifier": "knn"})
+    run(spec, out)
+    server = subprocess.Popen(command("ui", "--out", out), stdout=subprocess.PIPE, text=True)
+    try:
+        link = next(line for line in server.stdout if "compare-runs" in line).split()[-1]
+        address = re.match(r"http://127\.0\.0\.1:\d+", link)[0]
+        ids = json.loads(urllib.parse.parse_qs(link.partition("?")[2])["runs"][0])
+        assert set(ids) == {run.info.run_id for run in logged(out)}
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
+        for _ in range(2):
+            run(spec | {"name": "remote"}, tmp_path / "elsewhere")
+        assert [run.info.status for run in logged(out, "remote")] == ["FINISHED"] * 2
+        assert not (tmp_path / "elsewhere" / "mlflow.db").exists()
+    finally:
+        server.terminate()
+        server.communicate(timeout=60)
+    with pytest.raises(OSError, match="refused"):
+        urllib.request.urlopen(address)
