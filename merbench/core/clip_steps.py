@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from merbench.core.cache import make_key
+from merbench.core.devices import Device
 from merbench.core.pipeline import Pipeline
 from merbench.core.samples import Sample
 from merbench.core.stage import Stage
@@ -39,7 +40,7 @@ class Chain:
 
     pipeline: Pipeline
     seed: int
-    device: str
+    device: Device
 
     def spotted(self, start: Step, apex: float | None) -> Step:
         """The preprocessed clip, with its apex if the pipeline needs one."""

@@ -42,6 +42,10 @@ class ClipJob:
         return self.step.root
 
     @property
+    def divisible(self) -> bool:
+        return False
+
+    @property
     def title(self) -> str:
         return f"{' → '.join(stage.title for stage in self.step.stages()) or 'loading'} on clip {self.clip}"
 

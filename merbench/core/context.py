@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -43,13 +44,17 @@ class Context:
         Inside a fold, the name of each label code.
     groups : int array or None
         Inside a fold, the facial region of each feature, where the extractor says.
+    illustrated : bool
+        True in the first fold of each task. A stage that draws only then spares the run a picture for every fold.
     """
 
     def __init__(
         self,
         seed: int = 0,
         device: str = "cpu",
+        precision: str = "float32",
         *,
+        illustrated: bool = False,
         classes: Sequence[str] = (),
         groups: Array | None = None,
         uses: Collection[str] = USES,
@@ -59,6 +64,8 @@ class Context:
     ) -> None:
         self.classes = tuple(classes)
         self.groups = groups
+        self.illustrated = illustrated
+        self._precision = precision
         self.records = Records() if records is None else records
         self._seed = seed
         self._device = device
@@ -78,6 +85,12 @@ class Context:
         self._require("device")
         return self._device
 
+    @property
+    def precision(self) -> str:
+        """``bfloat16`` where the device computes in it natively and gains by that, and otherwise ``float32``."""
+        self._require("device")
+        return self._precision
+
     def note(self, text: str) -> None:
         """Tell the user something, beside the leaderboard and in ``run.json``."""
         self.records.notes.append(f"{self._name}: {text}" if self._name else str(text))
@@ -88,10 +101,8 @@ class Context:
 
     def log_figure(self, name: str, figure: Figure) -> None:
         """Save a Matplotlib figure with the results. It goes to MLflow unless the stage can see a face."""
-        png = io.BytesIO()
-        figure.savefig(png, format="png")
         figures = self.records.private_figures if self._private else self.records.figures
-        figures[self._qualified(name)] = png.getvalue()
+        figures[self._qualified(name)] = to_png(figure)
 
     def _qualified(self, name: str) -> str:
         return f"{self._name}.{name}" if self._name else name
@@ -99,3 +110,11 @@ class Context:
     def _require(self, what: str) -> None:
         if what not in self._uses:
             raise RuntimeError(f'the {what} is not part of this stage\'s cache key. Add "{what}" to its `uses`.')
+
+
+def to_png(figure: Figure) -> bytes:
+    png = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(png, format="png")
+    return png.getvalue()

@@ -19,10 +19,10 @@ from merbench.core.data import Array
 from merbench.core.errors import MethodError
 from merbench.core.fold_work import FoldJob
 from merbench.core.folds import Split, Task
-from merbench.core.metrics import COLUMNS, ScoreName, classification_scores
+from merbench.core.metrics import COLUMNS, ScoreName, classification_scores, confusion, pooled_scores
 from merbench.core.planning import Planner
 from merbench.core.scheduler import Scheduler
-from merbench.core.selection import choose
+from merbench.core.selection import choose, is_oracle
 from merbench.core.study import Row, Study
 
 
@@ -49,12 +49,13 @@ def columns_of(study: Study) -> dict[str, str]:
     return dict(getattr(study.protocol.build(), "columns", COLUMNS))
 
 
-def tuning_jobs(planner: Planner, row: Row) -> Iterator[FoldJob]:
+def known_jobs(planner: Planner, row: Row) -> Iterator[FoldJob]:
+    """All of a row's fits, except those that wait for a nested choice."""
     study = planner.study
     for seed in study.experiment.seeds:
         for pipeline in row.variant.grid.values():
             for split in row.task.splits:
-                yield from (planner.fold_job(pipeline, seen, seed) for seen in study.evidence(row, split))
+                yield from (planner.fold_job(pipeline, seen, seed) for seen in study.evidence(row, split) or [split])
 
 
 class Evaluation:
@@ -92,11 +93,12 @@ class Evaluation:
     def _fit_folds(self) -> dict[tuple[Row, int], list[str]]:
         """Returns the grid point of each fold, for each row and seed."""
         self._scheduler.run_folds(
-            "Tuning", ((job, row) for row in self._live() for job in tuning_jobs(self._planner, row))
+            "Folds", ((job, row) for row in self._live() for job in known_jobs(self._planner, row))
         )
         chosen = {(row, seed): self._choose(row, seed) for row in self._live() for seed in self._seeds}
+        tuned = ((row, seed) for row, seed in chosen if row.variant.selection == "nested")
         self._scheduler.run_folds(
-            "Folds", ((job, row) for (row, seed), points in chosen.items() for job in self._jobs(row, seed, points))
+            "Tuned folds", ((job, row) for row, seed in tuned for job in self._jobs(row, seed, chosen[row, seed]))
         )
         return chosen
 
@@ -121,9 +123,23 @@ class Evaluation:
             columns = self._classified(outcome, seed, chosen[row, seed]) if chosen else self._measured(outcome, seed)
             table = self._clips(row.task).assign(seed=seed, **columns)
             outcome.scores[seed] = self._score(table)
+            if is_oracle(outcome.row.variant.selection):
+                outcome.scores[seed] |= self._without_peeking(row, seed)
             tables.append(table)
         outcome.predictions = pd.concat(tables, ignore_index=True)
         return outcome
+
+    def _without_peeking(self, row: Row, seed: int) -> dict[ScoreName, float]:
+        """What an oracle row is to be held against: the median grid point, and the last checkpoint of its fits."""
+        truth = self._clips(row.task)["label"].to_numpy(dtype=str)
+        scores = {}
+        for point in row.variant.grid:
+            guesses = np.concatenate([self._predicted(row, seed, point, split) for split in row.task.splits])
+            scores[point] = pooled_scores(confusion(truth, guesses)[1])
+        points = {"median": sorted(scores, key=lambda point: scores[point]["uf1"])[(len(scores) - 1) // 2]}
+        if last := row.variant.last_checkpoint():
+            points["last"] = last
+        return {f"{name}_{which}": scores[point][name] for which, point in points.items() for name in COLUMNS}
 
     def _classified(self, outcome: Outcome, seed: int, points: list[str]) -> dict[str, Any]:
         row, predictions = outcome.row, []

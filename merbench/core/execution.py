@@ -19,6 +19,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
 from merbench.core.cache import Cache
+from merbench.core.devices import Device
 from merbench.core.errors import MethodError, describe
 from merbench.core.plugin_files import PluginFile
 from merbench.core.workspace import Workspace, global_generators_kept
@@ -39,6 +40,10 @@ class Job(Protocol):
         """Jobs of one group share work, so they travel together."""
 
     @property
+    def divisible(self) -> bool:
+        """Whether that work is cheap enough to repeat, for the sake of keeping every worker busy."""
+
+    @property
     def title(self) -> str:
         """The methods that the job calls, and on what."""
 
@@ -51,7 +56,7 @@ Outcome = tuple[Job, MethodError | None]
 class Executor:
     """A context manager. Workers start at the first job that needs them, so a cached run starts none."""
 
-    def __init__(self, jobs: int, cache: Cache, device: str, plugin_files: Sequence[PluginFile]) -> None:
+    def __init__(self, jobs: int, cache: Cache, device: Device, plugin_files: Sequence[PluginFile]) -> None:
         self._workers = jobs
         self._setup = (cache, device, tuple(plugin_files))
         self._workspace = Workspace(cache, device)
@@ -78,9 +83,9 @@ class Executor:
         groups = defaultdict(list)
         for job in jobs:
             groups[job.group].append(job)
-        # Splitting a group repeats its shared work, so that is done only to keep every worker busy.
-        size = MAX_BATCH * 32 if len(groups) >= self._workers else min(MAX_BATCH, -(-len(jobs) // self._workers))
+        share = MAX_BATCH * 32 if len(groups) >= 4 * self._workers else min(MAX_BATCH, -(-len(jobs) // self._workers))
         for group in groups.values():
+            size = share if group[0].divisible else len(group)
             yield from (group[start : start + size] for start in range(0, len(group), size))
 
     def _in_workers(self, queue: deque[list[Job]], wanted: Callable[[Job], bool]) -> Iterator[Outcome]:
@@ -145,6 +150,7 @@ def _attempt(job: Job, workspace: Workspace, shared: dict[Any, Any]) -> MethodEr
 def _one_thread() -> Iterator[None]:
     """As in a worker: the order of a threaded sum, and so its last bits, depend on the number of threads."""
     import cv2
+    import scipy.linalg  # noqa: F401  (it has a BLAS of its own, which must be loaded in order to be limited)
 
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
@@ -158,7 +164,7 @@ def _one_thread() -> Iterator[None]:
 _worker_space: Workspace
 
 
-def _start_worker(cache: Cache, device: str, plugin_files: Sequence[PluginFile], parent: int) -> None:
+def _start_worker(cache: Cache, device: Device, plugin_files: Sequence[PluginFile], parent: int) -> None:
     global _worker_space
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,7 @@ from merbench.core import contracts
 from merbench.core.cache import Stored, make_key
 from merbench.core.context import Records
 from merbench.core.data import Array, Flow
+from merbench.core.devices import Device
 from merbench.core.errors import MethodError
 from merbench.core.folds import Split
 from merbench.core.pipeline import Pipeline
@@ -37,10 +39,14 @@ class Training:
 
 @dataclass(frozen=True, eq=False)
 class FoldJob:
-    """`fakes_key` and `data_key` name what the classifier's input is made from; jobs that agree on them share it."""
+    """`fakes_key` and `data_keys` name what the classifier's input is made from; jobs that agree on one share it.
+
+    There is a data key for the features, and one after each adapter. `earlier` has the jobs that this one answers on
+    its way: those with lower values of the classifier's staged parameter.
+    """
 
     key: str
-    data_key: str
+    data_keys: tuple[str, ...]
     fakes_key: str | None
     pipeline: Pipeline
     training: Training
@@ -48,10 +54,15 @@ class FoldJob:
     features: Stack
     fields: Stack | None
     pairwise: PairwiseJob | None
+    earlier: tuple[FoldJob, ...] = ()
 
     @property
     def group(self) -> str:
-        return self.fakes_key or self.data_key
+        return self.fakes_key or self.data_keys[0]
+
+    @property
+    def divisible(self) -> bool:
+        return self.fakes_key is None
 
     @property
     def title(self) -> str:
@@ -60,19 +71,38 @@ class FoldJob:
 
     def run(self, workspace: Workspace, shared: dict[Any, Any]) -> None:
         try:
-            _FoldWork(self, workspace).finish()
+            FoldWork(self, workspace).finish()
         except MethodError as error:
             raise MethodError(f"{error} (in fold {self.training.split.name})", error.details) from None
 
 
 def fold_keys(
-    pipeline: Pipeline, members: str, fields: str | None, seed: int, device: str
-) -> tuple[str, str, str | None]:
+    pipeline: Pipeline, members: str, fields: str | None, seed: int, device: Device
+) -> tuple[str, tuple[str, ...], str | None]:
     """`members` and `fields` are digests of the fold's name, its clips' keys and its training labels."""
     fakes = make_key("fakes", fields, pipeline.augmenter.key_for(seed, device)) if pipeline.augmenter else None
-    extractor = [pipeline.features] if pipeline.features else []
-    data = make_key("data", members, fakes, [stage.key_for(seed, device) for stage in (*extractor, *pipeline.adapter)])
-    return make_key("fold", data, pipeline.classifier and pipeline.classifier.key_for(seed, device)), data, fakes
+    data = [make_key("data", members, fakes, pipeline.features and pipeline.features.key_for(seed, device))]
+    for adapter in pipeline.adapter:
+        data.append(make_key("data", data[-1], adapter.key_for(seed, device)))
+    return (
+        make_key("fold", data[-1], pipeline.classifier and pipeline.classifier.key_for(seed, device)),
+        tuple(data),
+        fakes,
+    )
+
+
+def merged(jobs: Iterable[FoldJob]) -> list[FoldJob]:
+    """Jobs that differ only in their classifier's staged parameter become one."""
+    families: dict[object, list[FoldJob]] = defaultdict(list)
+    for job in jobs:
+        family = job.pipeline.classifier and job.pipeline.classifier.family
+        families[(job.data_keys[-1], family, job.seed) if family else job.key].append(job)
+    ordered = (sorted(family, key=_staged_value) for family in families.values())
+    return [replace(last, earlier=tuple(earlier)) if earlier else last for *earlier, last in ordered]
+
+
+def _staged_value(job: FoldJob) -> Any:
+    return job.pipeline.classifier and job.pipeline.classifier.staged_value
 
 
 @dataclass(frozen=True)
@@ -86,7 +116,7 @@ class _Data:
     predictions: Array | None = None
 
 
-class _FoldWork:
+class FoldWork:
     def __init__(self, job: FoldJob, workspace: Workspace) -> None:
         self._job = job
         self._workspace = workspace
@@ -96,30 +126,37 @@ class _FoldWork:
 
     def finish(self) -> None:
         job = self._job
-        data = self._workspace.recall(job.data_key, self._prepare, lambda data: data.train.nbytes + data.test.nbytes)
-        data = replace(data, records=copy.deepcopy(data.records))
+        data = self._prepared(len(job.pipeline.adapter))
         if job.pipeline.classifier:
-            codes = self._classify(job.pipeline.classifier, data)
+            answers = self._classify(job.pipeline.classifier, data)
         elif data.predictions is not None:
-            codes = data.predictions
+            answers = iter([(job, data.predictions)])
         else:
             raise MethodError(
                 f"{job.pipeline.adapter[-1].title} makes no predictions. Add a classifier to the pipeline."
             )
-        predictions = np.array(job.training.classes)[codes][np.argsort(self._order)]
-        self._workspace.cache.put(job.key, Stored({"predictions": predictions}, data.records))
+        for answered, codes in answers:
+            predictions = np.array(job.training.classes)[codes][np.argsort(self._order)]
+            self._workspace.cache.put(answered.key, Stored({"predictions": predictions}, data.records))
 
-    def _prepare(self) -> _Data:
+    def _prepared(self, adapters: int) -> _Data:
+        """The data after that many adapters, with records of its own."""
+
+        def make() -> _Data:
+            if not adapters:
+                return self._features()
+            return self._adapted(self._job.pipeline.adapter[adapters - 1], adapters - 1, self._prepared(adapters - 1))
+
+        data = self._workspace.recall(self._job.data_keys[adapters], make, lambda d: d.train.nbytes + d.test.nbytes)
+        return replace(data, records=copy.deepcopy(data.records))
+
+    def _features(self) -> _Data:
         pipeline = self._job.pipeline
         X = self._job.features.array(self._workspace)
         data = _Data(X[self._split.train], self._job.training.y, X[self._split.test[self._order]], Records())
         if pipeline.augmenter:
             data = self._augmented(pipeline.augmenter, data)
-        if pipeline.features:
-            data = self._finished_features(pipeline.features, data)
-        for position, adapter in enumerate(pipeline.adapter):
-            data = self._adapted(adapter, position, data)
-        return data
+        return self._finished_features(pipeline.features, data) if pipeline.features else data
 
     def _augmented(self, augmenter: Stage, data: _Data) -> _Data:
         key, extractor = self._job.fakes_key, self._job.pipeline.features
@@ -185,7 +222,7 @@ class _FoldWork:
             predictions=result.predictions,
         )
 
-    def _classify(self, classifier: Stage, data: _Data) -> Array:
+    def _classify(self, classifier: Stage, data: _Data) -> Iterator[tuple[FoldJob, Array]]:
         given: Callable[[Array], Array] = np.copy if classifier.traits.consumes == "stacks" else _vectors
         to_fit, to_predict = {}, {}
         if self._job.pairwise:
@@ -197,9 +234,15 @@ class _FoldWork:
                 if not accepts(run.instance, "fit", "sample_weight"):
                     raise contracts.Breach("the adapter weights the training rows, and fit() takes no `sample_weight`")
                 to_fit["sample_weight"] = data.weights.copy()
-            run("fit", given(data.train), data.y.copy(), **to_fit)
-            predictions = run("predict", given(data.test), **to_predict)
-            return contracts.labels(predictions, len(data.test), data.y, "the predictions")
+            jobs = [*self._job.earlier, self._job]
+            if self._job.earlier:
+                fits = run("fit_staged", given(data.train), data.y.copy(), list(map(_staged_value, jobs)), **to_fit)
+            else:
+                fits = [run("fit", given(data.train), data.y.copy(), **to_fit)]
+            for job, _ in zip(jobs, fits, strict=True):
+                predictions = run("predict", given(data.test), **to_predict)
+                run.check_code()
+                yield job, contracts.labels(predictions, len(data.test), data.y, "the predictions")
 
     def _running(self, stage: Stage, data: _Data, part: str = "") -> AbstractContextManager[Running]:
         job, extractor = self._job, self._job.pipeline.features
@@ -212,6 +255,7 @@ class _FoldWork:
             data.records,
             classes=job.training.classes,
             groups=data.groups,
+            illustrated=self._split.illustrated,
             private=from_frames and job.features.array(self._workspace).ndim > 2,
         )
 

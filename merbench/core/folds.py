@@ -1,7 +1,7 @@
 """Asks a protocol for its folds, and refuses any that leak."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from merbench.core.stage import Stage
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """A checked fold. Both sides are in dataset order."""
+    """A checked fold. Both sides are in dataset order. The first of a task is `illustrated`."""
 
     name: str
     train: Array
     test: Array
+    illustrated: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,8 @@ def tasks_of(protocol: Stage, samples: Sequence[Sample]) -> list[Task]:
                         f'fold "{split.name}" has {person} on both sides. Split by `sample.person`, '
                         "or declare `shares_people = True` so that such rows are marked."
                     )
-        tasks.append(Task(name, tuple(splits.values()), any(shared)))
+        first, *others = splits.values()
+        tasks.append(Task(name, (replace(first, illustrated=True), *others), any(shared)))
     return tasks
 
 
@@ -86,7 +88,7 @@ def _split(fold: object, total: int, trains: bool) -> Split:
             raise Breach(f'the {side} side of fold "{fold.name}" lists a clip twice')
     if (both := np.intersect1d(sides[0], sides[1])).size:
         raise Breach(f'fold "{fold.name}" has {both.size} of its clips on both sides, so its test data is not unseen')
-    return Split(str(fold.name), *sides)
+    return Split(str(fold.name), sides[0], sides[1])
 
 
 def _check_tested_once(splits: list[Split], samples: Sequence[Sample]) -> None:

@@ -27,6 +27,8 @@ class Method:
     fidelity : str
         ``verified``: a test reproduces a published figure or an independent implementation. ``specified``: it follows
         the paper or its authors' code. ``approximate``: some details are the plugin's own.
+    ours : str
+        For an approximate method, one line on which details those are.
     """
 
     name: str
@@ -34,6 +36,7 @@ class Method:
     summary: str = ""
     reference: str = ""
     fidelity: Fidelity = "approximate"
+    ours: str = ""
 
 
 class Kind(NamedTuple):

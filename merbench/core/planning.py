@@ -12,6 +12,7 @@ from merbench.core.cache import make_key
 from merbench.core.clip_steps import Chain, Step
 from merbench.core.clip_work import ClipJob
 from merbench.core.corpus import natural_order
+from merbench.core.devices import Device
 from merbench.core.fold_work import FoldJob, Training, fold_keys
 from merbench.core.folds import Split
 from merbench.core.pipeline import Pipeline
@@ -34,7 +35,7 @@ class ClipPlan:
 
 
 class Planner:
-    def __init__(self, study: Study, device: str) -> None:
+    def __init__(self, study: Study, device: Device) -> None:
         self.study = study
         self._device = device
         salt = _salt()
@@ -95,7 +96,9 @@ class Planner:
         if (stack, split) not in self._members:
             training = self._training(split)
             sides = ["".join([stack.members[i] for i in side.tolist()]) for side in (split.train, split.test)]
-            self._members[stack, split] = make_key("members", split.name, sides, training.y.tolist(), training.classes)
+            self._members[stack, split] = make_key(
+                "members", split.name, split.illustrated, sides, training.y.tolist(), training.classes
+            )
         return self._members[stack, split]
 
 

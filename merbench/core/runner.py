@@ -8,8 +8,9 @@ from pathlib import Path
 
 from merbench.core import tracking
 from merbench.core.cache import Cache
+from merbench.core.devices import resolve_device
 from merbench.core.errors import InputError
-from merbench.core.evaluation import Evaluation, Outcome, tuning_jobs
+from merbench.core.evaluation import Evaluation, Outcome, known_jobs
 from merbench.core.execution import Executor
 from merbench.core.experiment import Experiment
 from merbench.core.fingerprints import Fingerprinter
@@ -20,7 +21,7 @@ from merbench.core.registry import Registry
 from merbench.core.results import Results
 from merbench.core.scheduler import Scheduler
 from merbench.core.storage import safe_name, write_whole
-from merbench.core.study import Row, prepare, resolve_device
+from merbench.core.study import Row, prepare
 from merbench.core.summary import summarise
 
 
@@ -48,7 +49,7 @@ def run(
 ) -> Results:
     cache = Cache(out / "cache")
     study = prepare(experiment, registry, Fingerprinter(cache), progress)
-    device = resolve_device(device, study)
+    hardware = resolve_device(device, used=study.uses_device)
     folder = out / experiment.name
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -57,11 +58,11 @@ def run(
     for problem in registry.problems:
         progress.warn(problem)
 
-    planner = Planner(study, device)
-    with Executor(jobs, cache, device, registry.files) as executor:
+    planner = Planner(study, hardware)
+    with Executor(jobs, cache, hardware, registry.files) as executor:
         scheduler = Scheduler(planner, cache, executor, progress)
         outcomes = Evaluation(planner, scheduler).outcomes()
-    results = summarise(study, outcomes, scheduler.failures, folder, device)
+    results = summarise(study, outcomes, scheduler.failures, folder, hardware)
     # Into the outbox first: from there a row reaches MLflow even if a later run replaces the result files.
     for outcome, row in zip(outcomes, results.run["rows"], strict=True):
         Outbox(out).add(Letter.of(study, outcome, row["fingerprint"]))
@@ -74,7 +75,7 @@ def run(
 def plan(experiment: Experiment, registry: Registry, out: Path, device: str, progress: Progress) -> Plan:
     cache = Cache(out / "cache", read_only=True)
     study = prepare(experiment, registry, Fingerprinter(cache), progress)
-    planner = Planner(study, resolve_device(device, study))
+    planner = Planner(study, resolve_device(device, used=study.uses_device))
     rows: list[dict[str, str | int]] = []
     needed: set[str] = set()
     for row in study.rows:
@@ -102,7 +103,7 @@ def _fits(planner: Planner, row: Row, cache: Cache) -> set[str]:
     study = planner.study
     if study.evaluates != "classifier" or not row.variant.grid:
         return set()
-    keys = {job.key for job in tuning_jobs(planner, row)}
+    keys = {job.key for job in known_jobs(planner, row)}
     for split in row.task.splits:
         for seed in study.experiment.seeds:
             # Which point a nested fold refits is not known yet. One that was refitted before is the likely choice.

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from merbench.core.cache import Cache, Stored
 from merbench.core.errors import InputError, MethodError
 from merbench.core.execution import Executor, Job
-from merbench.core.fold_work import FoldJob
+from merbench.core.fold_work import FoldJob, merged
 from merbench.core.planning import ClipPlan, Planner
 from merbench.core.progress import Progress
 from merbench.core.study import Row
@@ -44,7 +44,7 @@ class Scheduler:
         missing = [(job, row) for job, row in needs if row not in self.failures and not self._found(job.key)]
         self.run_clips((plan, row) for job, row in missing for plan in self._planner.inputs(job))
         self._run("Pairwise matrices", ((job.pairwise, {row}) for job, row in missing if job.pairwise))
-        self._run(title, ((job, {row}) for job, row in missing))
+        self._run(title, ((job, {row}) for job, row in missing), merged)
 
     def fold(self, job: FoldJob) -> Stored:
         if job.key not in self._folds:
@@ -61,7 +61,7 @@ class Scheduler:
             self._folds[key] = stored
         return key in self._folds
 
-    def _run(self, title: str, needs: Iterable[tuple[J, set[Row]]]) -> None:
+    def _run(self, title: str, needs: Iterable[tuple[J, set[Row]]], merge: Callable[[list[J]], list[J]] = list) -> None:
         jobs: dict[str, J] = {}
         owners: Mapping[str, set[Row]] = defaultdict(set)
         for job, rows in needs:
@@ -70,14 +70,20 @@ class Scheduler:
                 owners[job.key].update(rows)
 
         def wanted(job: Job) -> bool:
-            return any(row not in self.failures for row in owners[job.key])
+            return any(row not in self.failures for key in _keys(job) for row in owners[key])
 
-        if not (queue := [job for job in jobs.values() if wanted(job)]):
+        if not (queue := merge([job for job in jobs.values() if wanted(job)])):
             return
         with self._progress.phase(title, len(queue)) as advance:
             for done, error in self._executor.run(queue, wanted):
-                if error:
-                    self.fail(owners[done.key], error)
-                else:
-                    self._finished.add(done.key)
+                for key in _keys(done):
+                    # A fit that fails late has stored its earlier checkpoints.
+                    if error and (key == done.key or not self._found(key)):
+                        self.fail(owners[key], error)
+                    else:
+                        self._finished.add(key)
                 advance()
+
+
+def _keys(job: Job) -> list[str]:
+    return [part.key for part in (*getattr(job, "earlier", ()), job)]

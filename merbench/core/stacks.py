@@ -62,6 +62,10 @@ class PairwiseJob:
         return self.key
 
     @property
+    def divisible(self) -> bool:
+        return False
+
+    @property
     def title(self) -> str:
         return self.classifier.title
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from merbench.core.cache import make_key
 from merbench.core.context import USES, Context
+from merbench.core.devices import Device
 from merbench.core.errors import DataError, InputError, MethodError, describe
 from merbench.core.fingerprints import Fingerprinter
 from merbench.core.hookspecs import KINDS
@@ -40,6 +41,7 @@ class Traits:
     learns: bool
     transductive: bool
     pairwise_name: str | None
+    staged: str | None
 
     @classmethod
     def of(cls, kind: str, instance: Any) -> Traits:
@@ -63,12 +65,16 @@ class Traits:
             learns=learns,
             transductive=kind == "adapter" and bool(getattr(instance, "transductive", True)),
             pairwise_name=getattr(instance, "pairwise_name", None),
+            staged=getattr(instance, "staged", None) if kind == "classifier" else None,
         )
 
 
 @dataclass(frozen=True)
 class Stage:
-    """Two stages are equal when their code, their parameters and the files that those name are."""
+    """Two stages are equal when their code, their parameters and the files that those name are.
+
+    Those of one `family` differ in their staged parameter alone, so one fit serves them all.
+    """
 
     key: str
     kind: str = field(compare=False)
@@ -80,6 +86,7 @@ class Stage:
     settings: dict[str, Any] = field(compare=False)
     code: Code = field(compare=False)
     traits: Traits = field(compare=False, default=None)  # type: ignore[assignment]
+    family: str | None = field(compare=False, default=None)
 
     @classmethod
     def configure(cls, entry: Entry, given: Mapping[str, Any], folder: Path, prints: Fingerprinter) -> Stage:
@@ -100,9 +107,20 @@ class Stage:
                 instance = target(**arguments)
             except ValueError as error:
                 raise InputError(f"{entry.title}: {error}") from None
-            return replace(stage, traits=Traits.of(entry.kind, instance))
+            traits = Traits.of(entry.kind, instance)
+            if traits.staged is None:
+                return replace(stage, traits=traits)
+            if traits.staged not in values or not hasattr(instance, "fit_staged"):
+                raise ValueError("`staged` must name a parameter, and the class needs fit_staged(X, y, values)")
+        return replace(
+            stage, traits=traits, family=make_key("family", code.digest, prints.of(values | {traits.staged: None}))
+        )
 
-    def key_for(self, seed: int, device: str) -> list[object]:
+    @property
+    def staged_value(self) -> Any:
+        return self.settings[self.traits.staged] if self.traits.staged else None
+
+    def key_for(self, seed: int, device: Device) -> list[object]:
         uses = self.traits.uses
         return [self.key, seed if "seed" in uses else None, device if "device" in uses else None]
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -80,6 +79,10 @@ class Study:
         used = {stage: None for v in self.variants for pipeline in v.grid.values() for stage in pipeline.stages()}
         return [*self.datasets.values(), self.protocol, *used]
 
+    @property
+    def uses_device(self) -> bool:
+        return any("device" in stage.traits.uses for stage in self.stages)
+
     def evidence(self, row: Row, split: Split) -> list[Split]:
         """The splits that a row's selection rule may look at, in order to choose for one fold."""
         if row.variant.selection == "fixed":
@@ -144,19 +147,6 @@ def prepare(experiment: Experiment, registry: Registry, prints: Fingerprinter, p
     return study
 
 
-def resolve_device(requested: str, study: Study) -> str:
-    """PyTorch is imported only if a stage uses the device."""
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", requested):
-        raise InputError(f'--device {requested}: choose "auto", "cpu", "cuda", "cuda:N" or "mps"')
-    if requested != "auto":
-        return requested
-    if not any("device" in stage.traits.uses for stage in study.stages):
-        return "cpu"
-    import torch
-
-    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-
-
 @contextmanager
 def _essential(key: str, *, name_key: bool = True) -> Iterator[None]:
     """No row can do without its datasets and protocol, so a fault in one of those stops the run."""
@@ -214,7 +204,7 @@ def _without_unused(samples: list[Sample], tasks: list[Task]) -> tuple[list[Samp
     renumbered = [
         Task(
             t.name,
-            tuple(Split(s.name, used.searchsorted(s.train), used.searchsorted(s.test)) for s in t.splits),
+            tuple(replace(s, train=used.searchsorted(s.train), test=used.searchsorted(s.test)) for s in t.splits),
             t.shares_people,
         )
         for t in tasks

@@ -12,6 +12,7 @@ import pandas as pd
 
 from merbench import __version__
 from merbench.core.cache import make_key
+from merbench.core.devices import Device
 from merbench.core.errors import MethodError
 from merbench.core.evaluation import Outcome, columns_of
 from merbench.core.parameters import plain
@@ -25,7 +26,7 @@ _CLIP = ["seed", "dataset", "subject", "clip", "label"]
 
 
 def summarise(
-    study: Study, outcomes: Sequence[Outcome], failures: Mapping[Row, MethodError], folder: Path, device: str
+    study: Study, outcomes: Sequence[Outcome], failures: Mapping[Row, MethodError], folder: Path, device: Device
 ) -> Results:
     columns = columns_of(study)
     predictions = [
@@ -46,7 +47,8 @@ def summarise(
         "experiment": _resolved(study),
         "data": _data(study),
         "left_out": study.left_out,
-        "device": device,
+        "device": device.name,
+        "precision": device.precision,
         "versions": {"merbench": __version__, "python": platform.python_version()}
         | {distribution: version_of(library) for library, distribution in LIBRARIES.items() if version_of(library)},
         "methods": {

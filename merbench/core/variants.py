@@ -28,6 +28,14 @@ class Variant:
         """Every stage with all its parameters. What varies over the grid reads ``"tuned"``."""
         return _agreed([pipeline.describe() for pipeline in self.grid.values()]) if self.grid else {}
 
+    def last_checkpoint(self) -> str | None:
+        """The grid point that is trained longest, if the grid varies nothing but a classifier's staged parameter."""
+        classifiers = {name: p.classifier for name, p in self.grid.items() if p.classifier and p.classifier.family}
+        rests = {replace(pipeline, classifier=None) for pipeline in self.grid.values()}
+        if len(classifiers) < len(self.grid) or len(rests) > 1 or len({c.family for c in classifiers.values()}) > 1:
+            return None
+        return max(classifiers, key=lambda name: classifiers[name].staged_value)
+
     def with_fallback(self, spotter: Stage) -> "Variant":
         grid = {
             name: replace(pipeline, fallback_spotter=spotter)

@@ -16,6 +16,7 @@ from cachetools import LRUCache
 
 from merbench.core.cache import Cache
 from merbench.core.context import Context, Records
+from merbench.core.devices import Device
 from merbench.core.errors import MethodError
 from merbench.core.stage import Stage
 
@@ -46,15 +47,23 @@ class Running:
     stage: Stage
     instance: Any
     context: Context
+    trusted: set[Stage]
 
     def __call__(self, method: str, *args: Any, **options: Any) -> Any:
         return self.stage.call(self.instance, method, *args, context=self.context, **options)
+
+    def check_code(self) -> None:
+        """By the end of its first call a stage has imported its code, which must be what its key describes."""
+        if self.stage not in self.trusted:
+            if edited := self.stage.code.edited_file():
+                raise MethodError(f"{self.stage.title}: {edited} was edited during the run. Run again.")
+            self.trusted.add(self.stage)
 
 
 @dataclass
 class Workspace:
     cache: Cache
-    device: str = "cpu"
+    device: Device = field(default_factory=Device)
     warmed_up: set[Stage] = field(default_factory=set)
     _trusted: set[Stage] = field(default_factory=set)
     _memory: LRUCache[str, tuple[Any, int]] = field(default_factory=lambda: LRUCache(MEMORY_BYTES, lambda e: e[1]))
@@ -74,14 +83,8 @@ class Workspace:
         np.random.seed(derived)  # noqa: NPY002
         if torch := sys.modules.get("torch"):
             torch.manual_seed(derived)
+        given = Context(derived, *self.device, uses=stage.traits.uses, records=records, name=stage.name, **context)
         with stage.blamed():
-            yield Running(
-                stage,
-                stage.build(derived),
-                Context(derived, self.device, uses=stage.traits.uses, records=records, name=stage.name, **context),
-            )
-        # By the end of its first call a stage has imported its code, which must be the code that its key describes.
-        if stage not in self._trusted:
-            if edited := stage.code.edited_file():
-                raise MethodError(f"{stage.title}: {edited} was edited during the run. Run again.")
-            self._trusted.add(stage)
+            run = Running(stage, stage.build(derived), given, self._trusted)
+            yield run
+        run.check_code()
