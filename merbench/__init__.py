@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from merbench.core.results import load as load
     from merbench.core.samples import Lazy as Lazy
     from merbench.core.samples import Sample as Sample
+    from merbench.network import NetworkClassifier as NetworkClassifier
 
 __version__ = "0.1.0"
 
@@ -41,6 +42,7 @@ _HOMES = {
     "LazyFrames": "merbench.core.data",
     "Method": "merbench.core.hookspecs",
     "MethodError": "merbench.core.errors",
+    "NetworkClassifier": "merbench.network",
     "Results": "merbench.core.results",
     "Sample": "merbench.core.samples",
     "classification_scores": "merbench.core.metrics",

@@ -1,0 +1,60 @@
+"""Whether the GANs' fakes show their class, are varied, and are no copies: python -m benchmarks.gan_fakes [NAME ...]
+
+Each GAN learns from the real SMIC flow of every other subject. The judge, an RBF SVM on standardised p and q, learns
+from the remaining subjects, and never sees a fake.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.svm import SVC
+
+import merbench
+from merbench import Array
+from merbench.core.devices import cpu_precision
+
+FAKES_PER_CLASS = 200
+
+
+def planes(fields: Array) -> Array:
+    extractor = merbench.create("features", "flow-image", components=("p", "q"), normalise="standardise")
+    return np.array([extractor.extract(field).ravel() for field in fields])
+
+
+def main(names: list[str]) -> None:
+    dataset = merbench.create("dataset", "flow-images", path=Path(os.environ["MERBENCH_TEST_DATA"], "megc2019-flow"))
+    samples = [sample for sample in dataset.samples() if sample.dataset == "smic"]
+    centre = merbench.create("preprocess", "median-centre")
+    X = np.array([centre.process(sample.load()).field for sample in samples])
+    y = np.array([int(sample.label) for sample in samples])
+    subjects = [sample.subject for sample in samples]
+    learnt = np.isin(subjects, sorted(set(subjects))[::2])
+    judge = SVC(class_weight="balanced").fit(planes(X[~learnt]), y[~learnt])
+    real = planes(X[learnt])
+    on_real = balanced_accuracy_score(y[learnt], judge.predict(real))
+    to_other = np.sort(cdist(real, real), axis=1)[:, 1]
+    for name in names:
+        context = merbench.Context(
+            0, "cpu", cpu_precision(), classes=("negative", "positive", "surprise"), illustrated=True
+        )
+        augmenter = merbench.create("augmenter", name, balance=False, extra=FAKES_PER_CLASS)
+        fields, labels = augmenter.augment(X[learnt], y[learnt], np.random.default_rng(0), context)
+        fakes = planes(fields)
+        on_fakes = balanced_accuracy_score(labels, judge.predict(fakes))
+        spread = np.mean([pdist(fakes[labels == c]).mean() / pdist(real[y[learnt] == c]).mean() for c in range(3)])
+        nearest = cdist(fakes, real).min(axis=1) / np.median(to_other)
+        print(
+            f"{name}: UAR {on_fakes:.3f} on fakes, {on_real:.3f} on its {learnt.sum()} real fields, ratio "
+            f"{on_fakes / on_real:.2f}. Spread within a class: {spread:.2f} of the real one. Distance to the nearest "
+            f"real field, against that between real neighbours: median {np.median(nearest):.2f}, "
+            f"least {nearest.min():.2f}."
+        )
+        Path(f"{name}-fakes.png").write_bytes(context.records.figures["fakes"])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["acgan", "sagan"])

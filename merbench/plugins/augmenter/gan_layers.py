@@ -1,0 +1,103 @@
+"""The generators and discriminators of AC-GAN and SAGAN. The paper gives no layers, so these are ours."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.parametrizations import spectral_norm
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+class ACGenerator(nn.Module):
+    noise = 100
+
+    def __init__(self, planes: int, classes: int | None) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(classes, self.noise) if classes else None
+        self.project = nn.Linear(self.noise, 128 * 7 * 7)
+        self.layers = nn.Sequential(
+            nn.BatchNorm2d(128), nn.ReLU(), nn.ConvTranspose2d(128, 64, 4, 2, 1),
+            nn.BatchNorm2d(64), nn.ReLU(), nn.ConvTranspose2d(64, planes, 4, 2, 1), nn.Tanh(),
+        )  # fmt: skip
+
+    def forward(self, z: Tensor, y: Tensor) -> Tensor:
+        z = z if self.embedding is None else z * self.embedding(y)
+        return self.layers(_channels_last(self.project(z).view(-1, 128, 7, 7)))
+
+
+class ACDiscriminator(nn.Sequential):
+    """Its first output is the logit of being real, and the others are those of the classes."""
+
+    def __init__(self, planes: int, classes: int) -> None:
+        layers: list[nn.Module] = []
+        for channels, stride in zip(pairwise((planes, 32, 64, 128, 256)), (2, 1, 2, 1), strict=True):
+            layers += [nn.Conv2d(*channels, 3, stride, 1), nn.LeakyReLU(0.2), nn.Dropout2d(0.3)]
+        super().__init__(*layers, nn.Flatten(), nn.Linear(256 * 7 * 7, 1 + classes))
+
+
+class SelfAttention(nn.Module):
+    """Starts as the identity, since γ starts at 0."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.f, self.g, self.h = (spectral_norm(nn.Conv2d(channels, channels // k, 1)) for k in (8, 8, 2))
+        self.out = spectral_norm(nn.Conv2d(channels // 2, channels, 1))
+        self.gamma = nn.Parameter(torch.zeros(()))
+
+    def forward(self, x: Tensor) -> Tensor:
+        maps = (self.f(x), functional.max_pool2d(self.g(x), 2), functional.max_pool2d(self.h(x), 2))
+        f, g, h = (values.flatten(2).mT for values in maps)
+        attended = (f @ g.mT).softmax(dim=2) @ h
+        return x + self.gamma * self.out(attended.mT.unflatten(2, x.shape[2:]))
+
+
+class ConditionalNorm(nn.Module):
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm2d(channels, affine=False)
+        self.gain = nn.Parameter(torch.ones(classes, channels, 1, 1))
+        self.bias = nn.Parameter(torch.zeros(classes, channels, 1, 1))
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        return self.norm(x) * self.gain[y].to(x.dtype) + self.bias[y].to(x.dtype)
+
+
+class SAGenerator(nn.Module):
+    noise = 128
+
+    def __init__(self, planes: int, classes: int) -> None:
+        super().__init__()
+        widths = list(pairwise((128, 128, 64, 32)))
+        self.project = spectral_norm(nn.Linear(self.noise, 128 * 4 * 4))
+        self.norms = nn.ModuleList(ConditionalNorm(inputs, classes) for inputs, _ in widths)
+        self.convolutions = nn.ModuleList(spectral_norm(nn.Conv2d(*pair, 3, padding=1)) for pair in widths)
+        self.attention = SelfAttention(64)
+        self.finish = nn.Sequential(
+            nn.BatchNorm2d(32), nn.ReLU(), spectral_norm(nn.Conv2d(32, planes, 3, padding=1)), nn.Tanh()
+        )
+
+    def forward(self, z: Tensor, y: Tensor) -> Tensor:
+        x = _channels_last(self.project(z).view(-1, 128, 4, 4))
+        for norm, convolution in zip(self.norms, self.convolutions, strict=True):
+            x = convolution(functional.interpolate(norm(x, y).relu(), scale_factor=2))
+            x = self.attention(x) if x.shape[2] == 16 else x
+        return self.finish(x)
+
+
+class SADiscriminator(nn.Module):
+    def __init__(self, planes: int, classes: int) -> None:
+        super().__init__()
+        first, second, third = (spectral_norm(nn.Conv2d(*pair, 4, 2, 1)) for pair in pairwise((planes, 32, 64, 128)))
+        self.layers = nn.Sequential(
+            first, nn.LeakyReLU(0.1), SelfAttention(32), second, nn.LeakyReLU(0.1), third, nn.LeakyReLU(0.1)
+        )
+        self.score = spectral_norm(nn.Linear(128, 1))
+        self.embedding = spectral_norm(nn.Embedding(classes, 128))
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        phi = self.layers(x).sum(dim=(2, 3))
+        return self.score(phi)[:, 0] + (self.embedding(y) * phi).sum(dim=1)

@@ -1,0 +1,116 @@
+"""The two players' losses, and the steps by which they learn. Use these inside `Hardware.session`."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from merbench import Array
+from merbench.plugins.augmenter import gan_layers
+from merbench.training import Hardware, finite_loss
+
+REPORT_EVERY = 50
+
+
+class Game:
+    """One discriminator step for each generator step. Batches draw every class equally often."""
+
+    rates: tuple[float, float]
+    betas: tuple[float, float]
+
+    def __init__(
+        self, players: tuple[nn.Module, nn.Module], planes: Array, codes: Array, hardware: Hardware, batch_size: int
+    ) -> None:
+        self.generator, self.discriminator = map(hardware.place, players)
+        self._hardware, self._batch_size = hardware, batch_size
+        self._real, self._y = hardware.tensor(planes), torch.tensor(codes, dtype=torch.int64, device=hardware.device)
+        self._chances = 1 / self._y.bincount()[self._y]
+        self._optimisers = [
+            torch.optim.Adam(player.parameters(), rate, self.betas, fused=True)
+            for player, rate in zip(players, self.rates, strict=True)
+        ]
+
+    def discriminator_loss(self, real: Tensor, fake: Tensor, y: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def generator_loss(self, fake: Tensor, y: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def play(self, steps: int) -> Iterator[tuple[int, dict[str, float]]]:
+        """Yields the two losses now and then."""
+        for step in range(1, steps + 1):
+            losses = self.step()
+            if step % REPORT_EVERY == 0 or step == steps:
+                yield step, {name: finite_loss(loss.item(), f"step {step}") for name, loss in losses.items()}
+
+    def step(self) -> dict[str, Tensor]:
+        rows = self._chances.multinomial(self._batch_size, replacement=True)
+        y = self._y[rows]
+        with self._hardware.autocast():
+            fake = self._generate(y).float()
+            judged = self.discriminator_loss(self._real[rows], fake.detach(), y)
+        _descend(self._optimisers[1], judged)
+        self.discriminator.requires_grad_(False)
+        with self._hardware.autocast():
+            fooled = self.generator_loss(fake, y)
+        _descend(self._optimisers[0], fooled)
+        self.discriminator.requires_grad_(True)
+        return {"discriminator": judged.detach(), "generator": fooled.detach()}
+
+    def sample(self, codes: Array) -> Array:
+        self.generator.eval()
+        with torch.no_grad():
+            y = torch.tensor(codes, device=self._hardware.device)
+            return torch.cat([self._generate(batch).cpu() for batch in y.split(self._batch_size)]).numpy()
+
+    def _generate(self, y: Tensor) -> Tensor:
+        return self.generator(torch.randn(len(y), self.generator.noise, device=y.device), y)
+
+
+def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+
+
+class AuxiliaryGame(Game):
+    """The cross-entropies of AC-GAN, in their non-saturating form. Without the class terms it is the plain GAN."""
+
+    rates, betas = (2e-4, 2e-4), (0.5, 0.999)
+
+    def __init__(self, planes: Array, codes: Array, hardware: Hardware, batch_size: int, *, conditional: bool) -> None:
+        classes, channels = int(codes.max()) + 1 if conditional else 0, planes.shape[1]
+        players = gan_layers.ACGenerator(channels, classes), gan_layers.ACDiscriminator(channels, classes)
+        super().__init__(players, planes, codes, hardware, batch_size)
+
+    def discriminator_loss(self, real: Tensor, fake: Tensor, y: Tensor) -> Tensor:
+        of_real, of_fake = self.discriminator(torch.cat([real, fake])).chunk(2)
+        return _surprise(of_real, y, real=True) + _surprise(of_fake, y, real=False)
+
+    def generator_loss(self, fake: Tensor, y: Tensor) -> Tensor:
+        return _surprise(self.discriminator(fake), y, real=True)
+
+
+def _surprise(logits: Tensor, y: Tensor, *, real: bool) -> Tensor:
+    logits = logits.float()
+    source = functional.softplus(-logits[:, 0] if real else logits[:, 0]).mean()
+    return source + functional.cross_entropy(logits[:, 1:], y) if logits.shape[1] > 1 else source
+
+
+class HingeGame(Game):
+    """SAGAN's hinge losses, with a quicker discriminator than generator."""
+
+    rates, betas = (1e-4, 4e-4), (0.0, 0.9)
+
+    def __init__(self, planes: Array, codes: Array, hardware: Hardware, batch_size: int) -> None:
+        sizes = planes.shape[1], int(codes.max()) + 1
+        players = gan_layers.SAGenerator(*sizes), gan_layers.SADiscriminator(*sizes)
+        super().__init__(players, planes, codes, hardware, batch_size)
+
+    def discriminator_loss(self, real: Tensor, fake: Tensor, y: Tensor) -> Tensor:
+        of_real, of_fake = self.discriminator(torch.cat([real, fake]), y.repeat(2)).float().chunk(2)
+        return (1 - of_real).relu().mean() + (1 + of_fake).relu().mean()
+
+    def generator_loss(self, fake: Tensor, y: Tensor) -> Tensor:
+        return -self.discriminator(fake, y).float().mean()
