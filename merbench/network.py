@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -30,6 +30,7 @@ class NetworkClassifier:
 
     consumes: ClassVar[str] = "stacks"
     staged: ClassVar[str | None] = "epochs"
+    check_parameters: ClassVar[dict[str, Any]] = {"epochs": 2}
     # Convolutions on a CPU are much quicker so, but the network must then use reshape() in place of view().
     channels_last: ClassVar[bool] = False
 

@@ -47,7 +47,7 @@ def list_samples(stage: Stage) -> list[Sample]:
         takes_context = {"context": Context()} if stage.traits.reports else {}
         listed = list(dataset.samples(**takes_context))
     with stage.blamed():
-        samples = [_checked(sample) for sample in listed]
+        samples = [checked(sample) for sample in listed]
     if all(sample.left_out for sample in samples):
         raise InputError(f"every clip is left out. {samples[0].left_out}." if samples else "it has no clips")
     return samples
@@ -79,7 +79,7 @@ def remarks(samples: Sequence[Sample]) -> list[str]:
     return notes
 
 
-def _checked(sample: object) -> Sample:
+def checked(sample: object) -> Sample:
     if not isinstance(sample, Sample):
         raise contracts.Breach(f"samples() must give merbench.Sample records, not {type(sample).__name__}")
     for name in ("subject", "clip", "label"):

@@ -12,10 +12,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import Any, Protocol
 
 import cloudpickle
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor as ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
 from merbench.core.cache import Cache
@@ -58,7 +59,7 @@ class Executor:
 
     def __init__(self, jobs: int, cache: Cache, device: Device, plugin_files: Sequence[PluginFile]) -> None:
         self._workers = jobs
-        self._setup = (cache, device, tuple(plugin_files))
+        self._plugin_files = plugin_files
         self._workspace = Workspace(cache, device)
         self._pool: ProcessPoolExecutor | None = None
 
@@ -114,9 +115,7 @@ class Executor:
 
     def _submit(self, batch: list[Job]) -> Future[Any]:
         if self._pool is None:
-            variables = {f"{name}_NUM_THREADS": "1" for name in _THREAD_VARIABLES} | {"OPENCV_FOR_THREADS_NUM": "1"}
-            setup = (*self._setup, os.getpid())
-            self._pool = ProcessPoolExecutor(self._workers, initializer=_start_worker, initargs=setup, env=variables)
+            self._pool = start_pool(self._workers, self._plugin_files)
         future: Future[Any] = Future()
         try:
             # Packed by hand, so that a worker unpacks the plugins' classes only after it has loaded their files.
@@ -127,7 +126,7 @@ class Executor:
             )
             return future
         try:
-            return self._pool.submit(_run_batch, payload)
+            return self._pool.submit(_run_batch, payload, self._workspace.cache, self._workspace.device)
         except BrokenProcessPool as error:
             future.set_exception(error)
             return future
@@ -161,17 +160,21 @@ def _one_thread() -> Iterator[None]:
         cv2.setNumThreads(threads)
 
 
-_worker_space: Workspace
+def start_pool(workers: int, plugin_files: Sequence[PluginFile]) -> ProcessPoolExecutor:
+    """Workers that have loaded the plugin files, and use one thread each."""
+    variables = {f"{name}_NUM_THREADS": "1" for name in _THREAD_VARIABLES} | {"OPENCV_FOR_THREADS_NUM": "1"}
+    # glibc would hand each large array back to the system when it is freed, and fault its pages in again.
+    variables |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
+    setup = (tuple(plugin_files), os.getpid())
+    return ProcessPoolExecutor(workers, initializer=_start_worker, initargs=setup, env=variables)
 
 
-def _start_worker(cache: Cache, device: Device, plugin_files: Sequence[PluginFile], parent: int) -> None:
-    global _worker_space
+def _start_worker(plugin_files: Sequence[PluginFile], parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()
     for file in plugin_files:
         with suppress(Exception, SystemExit):  # The parent has reported it, and no job uses it.
             file.load()
-    _worker_space = Workspace(cache, device)
 
 
 def _follow_parent(parent: int) -> None:
@@ -181,6 +184,9 @@ def _follow_parent(parent: int) -> None:
     os._exit(1)
 
 
-def _run_batch(payload: bytes) -> list[MethodError | None]:
+_workspace_for = lru_cache(1)(Workspace)
+
+
+def _run_batch(payload: bytes, cache: Cache, device: Device) -> list[MethodError | None]:
     shared: dict[Any, Any] = {}
-    return [_attempt(job, _worker_space, shared) for job in pickle.loads(payload)]
+    return [_attempt(job, _workspace_for(cache, device), shared) for job in pickle.loads(payload)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from merbench.core.errors import InputError
 from merbench.core.interfaces import Fold
 from merbench.core.samples import Sample
 from merbench.core.stage import Stage
+
+EVALUATED = ("classifier", "spotter", "flow", "intervals")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,32 +35,45 @@ class Task:
     shares_people: bool
 
 
+def evaluated_stage(protocol: Any) -> str:
+    evaluates = getattr(protocol, "evaluates", EVALUATED[0])
+    if evaluates not in EVALUATED:
+        raise Breach(f"`evaluates` must be one of {EVALUATED}, not {evaluates!r}")
+    needed = () if evaluates == "classifier" else ("measure", "score", "columns")
+    if missing := [name for name in needed if not hasattr(protocol, name)]:
+        raise Breach(f"it evaluates the {evaluates}, so it needs {' and '.join(missing)}")
+    return str(evaluates)
+
+
 def tasks_of(protocol: Stage, samples: Sequence[Sample]) -> list[Task]:
     instance = protocol.build()
     with protocol.blamed(passing=(InputError,)):
         folds = list(instance.folds(list(samples)))
-    trains = getattr(instance, "evaluates", "classifier") == "classifier"
-    grouped: dict[str, dict[str, Split]] = {}
     with protocol.blamed():
-        if not folds:
-            raise Breach("folds() gave no fold")
-        for fold in folds:
-            split = _split(fold, len(samples), trains)
-            if grouped.setdefault(fold.task or protocol.name, {}).setdefault(split.name, split) is not split:
-                raise Breach(f'two folds are named "{split.name}"')
+        return checked_tasks(instance, protocol.name, folds, samples)
+
+
+def checked_tasks(protocol: Any, name: str, folds: Sequence[Fold], samples: Sequence[Sample]) -> list[Task]:
+    """`name` is that of the task, for folds that give none."""
+    if not folds:
+        raise Breach("folds() gave no fold")
+    grouped: dict[str, dict[str, Split]] = {}
+    for fold in folds:
+        split = _split(fold, len(samples), trains=evaluated_stage(protocol) == "classifier")
+        if grouped.setdefault(fold.task or name, {}).setdefault(split.name, split) is not split:
+            raise Breach(f'two folds are named "{split.name}"')
     tasks = []
-    for name, splits in grouped.items():
-        with protocol.blamed():
-            _check_tested_once(list(splits.values()), samples)
-            shared = [_shared_person(split, samples) for split in splits.values()]
-            for split, person in zip(splits.values(), shared, strict=True):
-                if person and not getattr(instance, "shares_people", False):
-                    raise Breach(
-                        f'fold "{split.name}" has {person} on both sides. Split by `sample.person`, '
-                        "or declare `shares_people = True` so that such rows are marked."
-                    )
+    for task, splits in grouped.items():
         first, *others = splits.values()
-        tasks.append(Task(name, (replace(first, illustrated=True), *others), any(shared)))
+        _check_tested_once([first, *others], samples)
+        shared = {split.name: person for split in splits.values() if (person := _shared_person(split, samples))}
+        if shared and not getattr(protocol, "shares_people", False):
+            fold_name, person = next(iter(shared.items()))
+            raise Breach(
+                f'fold "{fold_name}" has {person} on both sides. Split by `sample.person`, '
+                "or declare `shares_people = True` so that such rows are marked."
+            )
+        tasks.append(Task(task, (replace(first, illustrated=True), *others), bool(shared)))
     return tasks
 
 

@@ -10,8 +10,6 @@ from merbench.core.errors import InputError
 from merbench.core.experiment import LIST_SLOTS, SLOTS
 from merbench.core.stage import Stage
 
-EVALUATED = ("classifier", "spotter", "flow")
-
 
 @dataclass(frozen=True)
 class Pipeline:

@@ -42,6 +42,11 @@ class Traits:
     transductive: bool
     pairwise_name: str | None
     staged: str | None
+    takes_clip: bool
+    from_onset: bool
+    apex_offsets: tuple[int, ...]
+    needs: frozenset[str]
+    provides: frozenset[str]
 
     @classmethod
     def of(cls, kind: str, instance: Any) -> Traits:
@@ -66,6 +71,11 @@ class Traits:
             transductive=kind == "adapter" and bool(getattr(instance, "transductive", True)),
             pairwise_name=getattr(instance, "pairwise_name", None),
             staged=getattr(instance, "staged", None) if kind == "classifier" else None,
+            takes_clip=consumes == "flow-sequence" and accepts(instance, "extract", "clip"),
+            from_onset=bool(getattr(instance, "from_onset", False)),
+            apex_offsets=tuple(getattr(instance, "apex_offsets", ())),
+            needs=frozenset(getattr(instance, "needs", ())),
+            provides=frozenset(getattr(instance, "provides", ())),
         )
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -15,9 +14,8 @@ from merbench.core.data import Array
 from merbench.core.errors import InputError, MethodError, count, located, some
 from merbench.core.experiment import Experiment
 from merbench.core.fingerprints import Fingerprinter
-from merbench.core.folds import Split, Task, check_no_copies, tasks_of
+from merbench.core.folds import Split, Task, check_no_copies, evaluated_stage, tasks_of
 from merbench.core.parameters import REQUIRED, parameters_of
-from merbench.core.pipeline import EVALUATED
 from merbench.core.progress import Progress
 from merbench.core.registry import Registry
 from merbench.core.samples import Lazy, Sample
@@ -105,7 +103,8 @@ def prepare(experiment: Experiment, registry: Registry, prints: Fingerprinter, p
             protocol = (
                 resolver.stage("protocol", experiment.protocol) if experiment.protocol else resolver.default("protocol")
             )
-            evaluates = _evaluated_stage(protocol)
+            with protocol.blamed():
+                evaluates = evaluated_stage(protocol.build())
         datasets = {}
         for name, choice in experiment.datasets.items():
             with _essential(f"datasets.{name}"):
@@ -156,17 +155,6 @@ def _essential(key: str, *, name_key: bool = True) -> Iterator[None]:
         raise InputError(f"{key}: {error}") from None
     except InputError as error:
         raise InputError(f"{key}: {error}" if name_key else str(error)) from None
-
-
-def _evaluated_stage(protocol: Stage) -> str:
-    instance: Any = protocol.build()
-    evaluates = getattr(instance, "evaluates", EVALUATED[0])
-    if evaluates not in EVALUATED:
-        raise InputError(f"{protocol.title}: `evaluates` must be one of {EVALUATED}, not {evaluates!r}")
-    needed = () if evaluates == "classifier" else ("measure", "score", "columns")
-    if missing := [name for name in needed if not hasattr(instance, name)]:
-        raise InputError(f"{protocol.title} evaluates the {evaluates}, so it needs {' and '.join(missing)}")
-    return str(evaluates)
 
 
 def _check_fit(variant: Variant, form: str, evaluates: str) -> None:

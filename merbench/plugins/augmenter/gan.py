@@ -21,6 +21,7 @@ SHOWN = 6
 
 @dataclass(frozen=True, kw_only=True)
 class _Adversarial:
+    check_parameters: ClassVar[dict[str, int]] = {"steps": 2, "batch_size": 4}
     size: ClassVar[int] = 28
     conditional: ClassVar[bool] = True
 

@@ -13,6 +13,7 @@ from merbench.plugins.classifier.pairwise import as_rows
 class RandomForest:
     """Each split looks at the square root of the number of features."""
 
+    check_parameters: ClassVar[dict[str, int]] = {"trees": 20}
     uses: ClassVar[tuple[str, ...]] = ("seed",)
 
     trees: PositiveInt = 500
