@@ -88,6 +88,18 @@ class SAGenerator(nn.Module):
         return self.finish(x)
 
 
+def with_class_spread(x: Tensor, y: Tensor) -> Tensor:
+    """Adds a plane that shows how much the batch's fields of the same class differ at each pixel.
+
+    On so few samples the generator otherwise settles on one field for each class, and the discriminator can't tell.
+    """
+    peers = (y[:, None] == y).to(x.dtype)
+    with torch.autocast(x.device.type, enabled=False):
+        weights, flat = peers / peers.sum(dim=1, keepdim=True), x.flatten(1)
+        variance = (weights @ (flat - weights @ flat).square()).view(x.shape).mean(dim=1, keepdim=True)
+    return _channels_last(torch.cat([x, (variance + 1e-6).sqrt()], dim=1))
+
+
 class SADiscriminator(nn.Module):
     def __init__(self, planes: int, classes: int) -> None:
         super().__init__()

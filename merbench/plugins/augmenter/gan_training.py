@@ -25,6 +25,8 @@ class Game:
         self.generator, self.discriminator = map(hardware.place, players)
         self._hardware, self._batch_size = hardware, batch_size
         self._real, self._y = hardware.tensor(planes), torch.tensor(codes, dtype=torch.int64, device=hardware.device)
+        self._steps = 0
+        self._averages = [parameter.detach().clone() for parameter in self.generator.parameters()]
         self._chances = 1 / self._y.bincount()[self._y]
         self._optimisers = [
             torch.optim.Adam(player.parameters(), rate, self.betas, fused=True)
@@ -56,11 +58,20 @@ class Game:
             fooled = self.generator_loss(fake, y)
         _descend(self._optimisers[0], fooled)
         self.discriminator.requires_grad_(True)
+        self._steps += 1
+        for average, parameter in zip(self._averages, self.generator.parameters(), strict=True):
+            average.lerp_(parameter.detach(), 10 / (self._steps + 9))
         return {"discriminator": judged.detach(), "generator": fooled.detach()}
 
     def sample(self, codes: Array) -> Array:
-        self.generator.eval()
+        """From the generator's weights averaged over its later steps, around which the game circles. That ends it."""
         with torch.no_grad():
+            for average, parameter in zip(self._averages, self.generator.parameters(), strict=True):
+                parameter.copy_(average)
+            # The batch statistics must be those of the averaged weights.
+            for _ in range(min(self._steps, 50)):
+                self._generate(self._y[self._chances.multinomial(self._batch_size, replacement=True)])
+            self.generator.eval()
             y = torch.tensor(codes, device=self._hardware.device)
             return torch.cat([self._generate(batch).cpu() for batch in y.split(self._batch_size)]).numpy()
 
@@ -104,13 +115,14 @@ class HingeGame(Game):
     rates, betas = (1e-4, 4e-4), (0.0, 0.9)
 
     def __init__(self, planes: Array, codes: Array, hardware: Hardware, batch_size: int) -> None:
-        sizes = planes.shape[1], int(codes.max()) + 1
-        players = gan_layers.SAGenerator(*sizes), gan_layers.SADiscriminator(*sizes)
+        channels, classes = planes.shape[1], int(codes.max()) + 1
+        players = gan_layers.SAGenerator(channels, classes), gan_layers.SADiscriminator(channels + 1, classes)
         super().__init__(players, planes, codes, hardware, batch_size)
 
     def discriminator_loss(self, real: Tensor, fake: Tensor, y: Tensor) -> Tensor:
-        of_real, of_fake = self.discriminator(torch.cat([real, fake]), y.repeat(2)).float().chunk(2)
+        both = torch.cat([gan_layers.with_class_spread(batch, y) for batch in (real, fake)])
+        of_real, of_fake = self.discriminator(both, y.repeat(2)).float().chunk(2)
         return (1 - of_real).relu().mean() + (1 + of_fake).relu().mean()
 
     def generator_loss(self, fake: Tensor, y: Tensor) -> Tensor:
-        return -self.discriminator(fake, y).float().mean()
+        return -self.discriminator(gan_layers.with_class_spread(fake, y), y).float().mean()
