@@ -1,6 +1,7 @@
 """Reads images, frame folders, videos and flow files. Frames are grey or RGB, and are decoded one at a time."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,10 @@ from merbench import Array, Clip, Flow, InputError, LazyFrames
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 FLOW_SUFFIXES = frozenset({".flo", ".npy"})
+MAX_PIXELS = 40_000_000
+MAX_CLIP_FRAMES = 10_000
+MAX_VIDEO_FRAMES = 1_000_000
+MAX_CLIP_BYTES = 2**29
 _FLO_MAGIC = b"PIEH"
 # Skipping ahead decodes every frame on the way, so beyond this a seek to the last key frame is quicker.
 _SEEK_FROM_FRAMES = 32
@@ -32,10 +37,49 @@ def read_image(path: Path) -> Array:
 
     # imread would accept a truncated JPEG, and fails on non-ASCII paths on Windows.
     data = np.fromfile(path, np.uint8)
+    _check_header(path)
     image = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR) if data.size else None
     if image is None:
         raise InputError(f"{path} is damaged, or is not an image. Copy it again from its source.")
     return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def _check_header(path: Path) -> None:
+    """A small file can unpack to gigabytes. One whose header is damaged is reported when it fails to decode."""
+    from PIL import Image
+
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            width, height = image.size
+    except Image.DecompressionBombError:
+        raise InputError(f"{path} is past the limit of {MAX_PIXELS:,} pixels a frame. Resize it.") from None
+    except (OSError, ValueError, SyntaxError):
+        return
+    _check_pixels(path, width, height)
+
+
+def _check_pixels(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{path} is {width}×{height}, past the limit of {MAX_PIXELS:,} pixels a frame. Resize it.")
+
+
+def whole(clip: Clip) -> Array:
+    """All frames as one array, for a stage that can't take them one by one."""
+    check_volume(clip, len(clip))
+    frames = np.empty((len(clip), *clip.frames[0].shape), np.uint8)
+    for t, frame in enumerate(clip.frames):
+        frames[t] = frame
+    return frames
+
+
+def check_volume(clip: Clip, frames: int, bytes_per_value: int = 1) -> None:
+    """Refuse to hold that many frames of the clip's size at once, if they are too large."""
+    first = clip.frames[0]
+    if frames * first.size * bytes_per_value > MAX_CLIP_BYTES:
+        raise InputError(
+            f"{frames} frames of {first.shape[1]}×{first.shape[0]} would take more than the limit of "
+            f'{MAX_CLIP_BYTES >> 20} MiB. Put "face-crop" or "resize" before this step.'
+        )
 
 
 def numbered_frames(folder: Path) -> dict[int, Path]:
@@ -76,7 +120,7 @@ def probe_video(path: Path) -> VideoInfo:
     reader.capture.set(cv2.CAP_PROP_POS_FRAMES, max(frames - 1, 0))
     if frames < 1 or not reader.capture.grab():
         reader, frames = _VideoReader(path), 0
-        while reader.capture.grab():
+        while frames <= MAX_VIDEO_FRAMES and reader.capture.grab():
             frames += 1
     return VideoInfo(frames, fps if fps > 0 else None)
 
@@ -109,6 +153,7 @@ class _VideoReader:
         self.capture: Any = cv2.VideoCapture(str(path))
         if not self.capture.isOpened():
             raise InputError(f"{path} is damaged, or is not a video that OpenCV can read")
+        _check_pixels(path, *(int(self.capture.get(p)) for p in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)))
         self._path = path
         self._next = 0
 

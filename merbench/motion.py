@@ -70,6 +70,10 @@ def resize(image: Array, height: int, width: int) -> Array:
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
 
+def to_uint8(values: Array) -> Array:
+    return np.rint(values).clip(0, 255).astype(np.uint8)
+
+
 def resize_mask(mask: Array | None, height: int, width: int) -> Array | None:
     return None if mask is None else resize(mask.astype(np.float32), height, width) >= 0.5
 

@@ -96,6 +96,8 @@ def read_table(
     *,
     aliases: Mapping[str, Collection[str]] | None = None,
     headerless: Sequence[str] = (),
+    sheet_name: str = "",
+    repeats: bool = False,
 ) -> Table:
     """The rows below the first line that names all the `required` columns.
 
@@ -105,15 +107,21 @@ def read_table(
         Other headings under which a column may stand.
     headerless : column names, optional
         The columns of a table that has no header, if such a table is allowed.
+    sheet_name : str, optional
+        The sheet to take, if a workbook has several such tables.
+    repeats : bool
+        Take the first of two columns with one heading, which is otherwise an error.
     """
     aliases = aliases or {}
     sheets = read_sheets(path)
-    found = [table for sheet in sheets if (table := _below_header(sheet, required, aliases))]
+    found = [table for sheet in sheets if (table := _below_header(sheet, required, aliases, repeats))]
     if not found and headerless:
         known = {column_key(name) for column in headerless for name in (column, *aliases.get(column, ()))}
         found = [table for sheet in sheets if (table := _without_header(sheet, headerless, known))]
     if not found:
         raise InputError(f"{path}: {_missing_columns(sheets, required, aliases)}")
+    if sheet_name and len(found) > 1:
+        found = [t for t in found if t.records and t.records[0].sheet.name.casefold() == sheet_name.casefold()] or found
     if len(found) > 1 and all(table.records and table.records[0].sheet.name for table in found):
         names = " and ".join(table.records[0].sheet.name for table in found)
         raise InputError(f"{path}: the sheets {names} both have these columns. Keep the table in one sheet.")
@@ -123,7 +131,7 @@ def read_table(
     return table
 
 
-def read_sheets(path: Path) -> list[Sheet]:
+def read_sheets(path: Path, separators: str = _SEPARATORS) -> list[Sheet]:
     """Each sheet of a workbook, or a text file as read with each separator that it holds."""
     try:
         data = path.read_bytes()
@@ -131,7 +139,7 @@ def read_sheets(path: Path) -> list[Sheet]:
         raise InputError(f"can't read {path}: {error.strerror}") from None
     is_xlsx, is_xls = zipfile.is_zipfile(io.BytesIO(data)), data.startswith(b"\xd0\xcf\x11\xe0")
     if not is_xlsx and not is_xls:
-        return _text_sheets(path, data)
+        return _text_sheets(path, data, separators)
     try:
         books = _xlsx_cells(data) if is_xlsx else _xls_cells(data)
         return [Sheet(path, _filled(enumerate(rows, 1)), name) for name, rows in books]
@@ -139,12 +147,12 @@ def read_sheets(path: Path) -> list[Sheet]:
         raise InputError(f"{path} can't be read as a workbook ({error}). Save it again as .xlsx or CSV.") from None
 
 
-def _text_sheets(path: Path, data: bytes) -> list[Sheet]:
+def _text_sheets(path: Path, data: bytes, separators: str) -> list[Sheet]:
     from bs4.dammit import UnicodeDammit
 
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     sheets, problem = [], "it is empty"
-    for separator in [mark for mark in _SEPARATORS if mark in text] or [","]:
+    for separator in [mark for mark in separators if mark in text] or [","]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         try:
             if lines := _filled((reader.line_num, cells) for cells in reader):
@@ -195,14 +203,16 @@ def _positions(cells: list[str], aliases: Mapping[str, Collection[str]]) -> dict
     return positions
 
 
-def _below_header(sheet: Sheet, required: Collection[str], aliases: Mapping[str, Collection[str]]) -> Table | None:
+def _below_header(
+    sheet: Sheet, required: Collection[str], aliases: Mapping[str, Collection[str]], repeats: bool
+) -> Table | None:
     for index, (line, header) in enumerate(sheet.lines):
         positions = _positions(header, aliases)
         if not all(column_key(column) in positions for column in required):
             continue
         keys = [column_key(cell) for cell in header]
         used = [keys[positions[key]] for key in map(column_key, (*required, *aliases)) if key in positions]
-        if twice := [key for key in used if keys.count(key) > 1]:
+        if twice := [key for key in used if keys.count(key) > 1 and not repeats]:
             raise InputError(f'{sheet.place(line)}: two columns are headed "{twice[0]}". Rename or remove one.')
         # Files that were joined end to end repeat their header.
         records = [

@@ -5,31 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from merbench import Array
-
-# The landmarks of the left half of the 68-point layout, and the point that mirrors each.
-_LEFT = {
-    0: (0.02, 0.30), 1: (0.03, 0.42), 2: (0.05, 0.54), 3: (0.08, 0.65), 4: (0.13, 0.76), 5: (0.20, 0.85),
-    6: (0.29, 0.92), 7: (0.39, 0.965), 8: (0.5, 0.98),
-    17: (0.10, 0.19), 18: (0.16, 0.15), 19: (0.24, 0.135), 20: (0.32, 0.145), 21: (0.40, 0.17),
-    27: (0.5, 0.27), 28: (0.5, 0.35), 29: (0.5, 0.43), 30: (0.5, 0.51), 31: (0.40, 0.57), 32: (0.45, 0.585),
-    33: (0.5, 0.595),
-    36: (0.18, 0.28), 37: (0.235, 0.252), 38: (0.305, 0.252), 39: (0.36, 0.285), 40: (0.305, 0.303), 41: (0.235, 0.303),
-    48: (0.31, 0.735), 49: (0.38, 0.705), 50: (0.45, 0.688), 51: (0.5, 0.697), 57: (0.5, 0.805), 58: (0.44, 0.80),
-    59: (0.37, 0.78), 60: (0.34, 0.737), 61: (0.45, 0.732), 62: (0.5, 0.735), 66: (0.5, 0.745), 67: (0.45, 0.742),
-}  # fmt: skip
-_MIRROR = (
-    {i: 16 - i for i in range(8)} | {i: 43 - i for i in range(17, 22)} | {31: 35, 32: 34}
-    | {36: 45, 37: 44, 38: 43, 39: 42, 40: 47, 41: 46}
-    | {48: 54, 49: 53, 50: 52, 58: 56, 59: 55, 60: 64, 61: 63, 67: 65}
-)  # fmt: skip
-
-
-def _mean_shape() -> Array:
-    points = _LEFT | {right: (1 - _LEFT[left][0], _LEFT[left][1]) for left, right in _MIRROR.items()}
-    return np.array([points[i] for i in range(68)])
-
-
-MEAN_SHAPE = _mean_shape()
+from merbench.landmarks import MEAN_SHAPE, MIRROR
 
 
 @dataclass(frozen=True)
@@ -124,7 +100,7 @@ def expression_field(face: Face, strengths: dict[int, tuple[float, float]]) -> A
     field = np.zeros((height, width, 2), np.float32)
     for number, sides in strengths.items():
         unit = ACTION_UNITS[number]
-        for landmark, mirror, strength in zip((unit.landmark, _MIRROR[unit.landmark]), (1, -1), sides, strict=True):
+        for landmark, mirror, strength in zip((unit.landmark, MIRROR[unit.landmark]), (1, -1), sides, strict=True):
             centre_x, centre_y = face.landmarks[landmark].tolist()
             bump = np.exp(-((x - centre_x) ** 2 + (y - centre_y) ** 2) / (2 * (unit.reach * width) ** 2))
             field += bump[..., None] * np.array([mirror * unit.direction[0], unit.direction[1]], np.float32) * strength

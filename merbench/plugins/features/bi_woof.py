@@ -1,15 +1,16 @@
 """Bi-weighted oriented optical flow (Liong et al. 2018)."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise, product
-from typing import Literal
+from itertools import product
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import PositiveInt
 
 from merbench import Array, Flow
 from merbench.motion import component
-from merbench.regions import block_edges
+from merbench.regions import Regions, block_boxes, region_masks
 
 Weight = Literal["none", "rho", "strain"]
 
@@ -21,7 +22,7 @@ def orientation_bins(theta: Array, bins: int) -> Array:
 
 @dataclass(frozen=True)
 class BiWOOF:
-    """A histogram of directions in each of `blocks` × `blocks` blocks.
+    """A histogram of directions in each of `blocks` × `blocks` blocks, or of other `regions`.
 
     Each pixel votes its `local` weight. Each histogram is scaled to sum to the block's total `global` weight, and the
     whole vector to unit length. With `normalise` false, the raw histograms are multiplied by the mean global weight.
@@ -34,6 +35,7 @@ class BiWOOF:
     global_: Weight = "strain"
     normalise: bool = True
     compat: bool = False
+    regions: Regions = "blocks"
 
     def extract(self, flow: Flow) -> Array:
         flow = Flow.of(flow)
@@ -43,12 +45,12 @@ class BiWOOF:
         if self.compat:
             votes = np.where(theta > 0.75 * np.pi, 0, votes)
         histograms = []
-        for block in product(self._spans(theta.shape[0]), self._spans(theta.shape[1])):
+        for block in self._parts(flow):
             histogram = np.bincount(direction[block].ravel(), votes[block].ravel(), self.bins)
             if self.normalise:
                 histograms.append(histogram / (histogram.sum() or 1) * weights[block].sum())
             else:
-                histograms.append(histogram * weights[block].mean())
+                histograms.append(histogram * weights[block].sum() / (weights[block].size or 1))
         vector = np.concatenate(histograms)
         return vector / (np.linalg.norm(vector) or 1) if self.normalise else vector
 
@@ -59,10 +61,13 @@ class BiWOOF:
         weight = np.ones(flow.shape[:2]) if name == "none" else component(flow, name)
         return weight if flow.mask is None else weight * flow.mask
 
-    def _spans(self, length: int) -> list[slice]:
-        edges = block_edges(length, self.blocks)
-        if not self.compat:
-            return [slice(*pair) for pair in pairwise(edges)]
+    def _parts(self, flow: Flow) -> Iterable[Any]:
+        if self.regions != "blocks":
+            return region_masks(self.regions, flow.shape, flow.landmarks)
+        boxes = block_boxes(flow.shape, self.blocks)
+        return product(*map(self._overlapping, flow.shape[:2])) if self.compat else boxes
+
+    def _overlapping(self, length: int) -> list[slice]:
         side = length // self.blocks
         ends = [(i + 1) * side + 1 for i in range(self.blocks - 1)] + [length]
         return [slice(max(0, i * side - 1), end) for i, end in enumerate(ends)]

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from pydantic import PositiveInt
 
-from merbench import Array, Clip
+from merbench import Array, Clip, InputError
 from merbench.motion import component
 from merbench.plugins.flow.opencv import Farneback
-from merbench.regions import Box, three_rois
+from merbench.regions import Regions, region_masks
 
 
 def lbp_codes(image: Array) -> Array:
@@ -21,20 +22,20 @@ def lbp_codes(image: Array) -> Array:
     return np.pad(codes, 1, mode="edge")
 
 
-def lbp_curves(clip: Clip, regions: list[Box]) -> Array:
+def lbp_curves(clip: Clip, regions: Array) -> Array:
     """(T, regions): 1 − the cosine between each frame's LBP histogram and the onset's."""
     histograms = np.array(
-        [[np.bincount(codes[box].ravel(), minlength=256) for box in regions] for codes in map(lbp_codes, clip.frames)]
+        [[np.bincount(codes[region], minlength=256) for region in regions] for codes in map(lbp_codes, clip.frames)]
     )
     unit = histograms / np.linalg.norm(histograms, axis=2, keepdims=True)
     return 1 - (unit * unit[0]).sum(axis=2)
 
 
-def strain_curves(clip: Clip, regions: list[Box]) -> Array:
+def strain_curves(clip: Clip, regions: Array) -> Array:
     """(T, regions): the summed strain of the Farneback flow from the onset to each frame, above its lowest."""
     onset = clip.frames[0]
     strains = (component(Farneback().estimate(onset, frame), "strain") for frame in clip.frames[1:])
-    sums = np.array([[strain[box].sum() for box in regions] for strain in strains])
+    sums = np.array([[strain[region].sum() for region in regions] for strain in strains])
     # Sensor noise gives every frame some strain. Left in, it would make the search count peaks instead of weighing
     # them.
     return np.vstack([np.zeros(len(regions)), sums - sums.min(axis=0)])
@@ -60,13 +61,19 @@ def divide_and_conquer(signal: Array) -> int:
 class _SignalSpotter:
     signal: Literal["strain", "lbp"] = "strain"
     combine: Literal["strongest", "max", "mean"] = "strongest"
+    regions: Regions = "three-rois"
+    blocks: PositiveInt = 6
 
     def curve(self, clip: Clip) -> Array:
         """The signal of each frame."""
         if len(clip) < 2:
             raise ValueError("a clip needs two frames or more to have an apex")
         clip = clip.grey()
-        curves = (strain_curves if self.signal == "strain" else lbp_curves)(clip, three_rois(clip.frames[0].shape))
+        regions = region_masks(self.regions, clip.frames[0].shape, clip.landmarks, self.blocks)
+        regions = regions if clip.mask is None else regions & clip.mask
+        if not regions.any():
+            raise InputError("its regions are empty, or hidden by the mask")
+        curves = (strain_curves if self.signal == "strain" else lbp_curves)(clip, regions[regions.any(axis=(1, 2))])
         if self.combine == "strongest":
             return curves[:, curves.max(axis=0).argmax()]
         return curves.max(axis=1) if self.combine == "max" else curves.mean(axis=1)
@@ -74,7 +81,7 @@ class _SignalSpotter:
 
 @dataclass(frozen=True)
 class DivideConquer(_SignalSpotter):
-    """Searches the peaks of a signal by halving. It measures the two brow-and-eye regions and the mouth.
+    """Searches the peaks of a signal by halving. By default its `regions` are the brows with the eyes, and the mouth.
 
     `signal` is "strain" (of the flow from the onset) or "lbp", the original, which can drown in sensor noise. `combine`
     keeps the "strongest" region, or takes each frame's "max" or "mean" over the regions.

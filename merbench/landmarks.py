@@ -1,0 +1,53 @@
+"""The 68-point layout: jaw 0–16, brows 17–26, nose 27–35, eyes 36–47, mouth 48–67. Points are (x, y) in pixels."""
+
+import numpy as np
+
+from merbench import Array, InputError
+
+# The landmarks of the left half of the 68-point layout, and the point that mirrors each.
+_LEFT = {
+    0: (0.02, 0.30), 1: (0.03, 0.42), 2: (0.05, 0.54), 3: (0.08, 0.65), 4: (0.13, 0.76), 5: (0.20, 0.85),
+    6: (0.29, 0.92), 7: (0.39, 0.965), 8: (0.5, 0.98),
+    17: (0.10, 0.19), 18: (0.16, 0.15), 19: (0.24, 0.135), 20: (0.32, 0.145), 21: (0.40, 0.17),
+    27: (0.5, 0.27), 28: (0.5, 0.35), 29: (0.5, 0.43), 30: (0.5, 0.51), 31: (0.40, 0.57), 32: (0.45, 0.585),
+    33: (0.5, 0.595),
+    36: (0.18, 0.28), 37: (0.235, 0.252), 38: (0.305, 0.252), 39: (0.36, 0.285), 40: (0.305, 0.303), 41: (0.235, 0.303),
+    48: (0.31, 0.735), 49: (0.38, 0.705), 50: (0.45, 0.688), 51: (0.5, 0.697), 57: (0.5, 0.805), 58: (0.44, 0.80),
+    59: (0.37, 0.78), 60: (0.34, 0.737), 61: (0.45, 0.732), 62: (0.5, 0.735), 66: (0.5, 0.745), 67: (0.45, 0.742),
+}  # fmt: skip
+MIRROR = (
+    {i: 16 - i for i in range(8)} | {i: 43 - i for i in range(17, 22)} | {31: 35, 32: 34}
+    | {36: 45, 37: 44, 38: 43, 39: 42, 40: 47, 41: 46}
+    | {48: 54, 49: 53, 50: 52, 58: 56, 59: 55, 60: 64, 61: 63, 67: 65}
+)  # fmt: skip
+
+
+def _mean_shape() -> Array:
+    points = _LEFT | {right: (1 - _LEFT[left][0], _LEFT[left][1]) for left, right in MIRROR.items()}
+    return np.array([points[i] for i in range(68)])
+
+
+# A cropped face, as fractions of its width and height. It is a sketch, and not learned from any database.
+MEAN_SHAPE = _mean_shape()
+
+
+def mean_shape(height: int, width: int) -> Array:
+    return MEAN_SHAPE * (width, height) - 0.5
+
+
+def five_points(landmarks: Array) -> Array:
+    """MTCNN's points: the eyes, the tip of the nose, and the corners of the mouth."""
+    if len(landmarks) == 5:
+        return landmarks
+    return np.vstack([landmarks[36:42].mean(axis=0), landmarks[42:48].mean(axis=0), landmarks[[30, 48, 54]]])
+
+
+def required(landmarks: Array | None, *, five_will_do: bool = False) -> Array:
+    if landmarks is None:
+        raise InputError(
+            'it needs landmarks. Put { use = "landmarks", model = "FILE.dat" } under preprocess, or give the '
+            "dataset's `landmarks`."
+        )
+    if len(landmarks) != 68 and not (five_will_do and len(landmarks) == 5):
+        raise InputError(f"it needs 68 landmarks, and the clip has {len(landmarks)}")
+    return np.asarray(landmarks, dtype=np.float64)

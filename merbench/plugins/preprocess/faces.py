@@ -1,0 +1,119 @@
+"""From a whole picture to a face: cropping, levelling the eyes, and landmarks."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from merbench import Clip, InputError
+from merbench.landmarks import five_points, mean_shape, required
+from merbench.motion import resize
+from merbench.plugins.preprocess.detection import Several, eyes_in, face_of, tried_frames
+from merbench.plugins.preprocess.registration import fit_similarity
+from merbench.plugins.preprocess.resize import Side
+from merbench.plugins.preprocess.warping import affine_map, moved_back, warped
+
+# The cascade's square cuts off the chin. This share of its width runs from cheek to cheek, and this point of it is
+# the middle of the face.
+_CHEEKS, _CENTRE = 0.92, (0.5, 0.6)
+
+
+@dataclass(frozen=True)
+class FaceCrop:
+    """One box for the whole clip, from OpenCV's cascade on its first frame, resized to `height` × `width`.
+
+    `margin` widens the box by that share on each side. With `several` = "largest", other faces are passed over.
+    """
+
+    height: Side = 170
+    width: Side = 140
+    margin: Annotated[float, Field(ge=-0.4, le=2)] = 0.0
+    several: Several = "refuse"
+
+    def process(self, clip: Clip) -> Clip:
+        left, top, side = face_of(clip, self.several)
+        scale = side * _CHEEKS * (1 + 2 * self.margin) / min(self.width, self.height)
+        centre = np.array([left, top]) + side * np.array(_CENTRE) - 0.5
+        matrix = np.vstack([scale * np.eye(2), centre - scale * (np.array([self.width, self.height]) - 1) / 2])
+        return warped(clip, affine_map(matrix), self.height, self.width, moved_back(clip.landmarks, matrix))
+
+
+@dataclass(frozen=True)
+class EyeAlign:
+    """Turns, scales and crops the whole clip so that the eyes are level and always in one place.
+
+    The eyes come from the landmarks or, without those, from OpenCV's cascades.
+    """
+
+    height: Side = 170
+    width: Side = 140
+    several: Several = "refuse"
+
+    def process(self, clip: Clip) -> Clip:
+        if clip.landmarks is not None:
+            eyes = five_points(required(clip.landmarks, five_will_do=True))[:2]
+        else:
+            found = (eyes_in(frame, self.several) for frame in tried_frames(clip))
+            if (eyes := next((pair for pair in found if pair is not None), np.empty(0))).size == 0:
+                raise InputError('it found no face with two eyes. Use "face-crop" or landmarks; or `exclude` the clip.')
+        matrix = fit_similarity(five_points(mean_shape(self.height, self.width))[:2], eyes)
+        return warped(clip, affine_map(matrix), self.height, self.width, moved_back(clip.landmarks, matrix))
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """68 points on the first frame, from dlib with your `model` (shape_predictor_68_face_landmarks.dat).
+
+    A frame in which dlib finds no face is refused, unless you say that the frames are `cropped` to one. Without a
+    model, the points must come from files, through the dataset's `landmarks`.
+    """
+
+    provides: ClassVar[tuple[str, ...]] = ("landmarks",)
+
+    model: Path | None = None
+    cropped: bool = False
+    several: Several = "refuse"
+
+    def __post_init__(self) -> None:
+        if self.model and not find_spec("dlib"):
+            raise InputError("dlib is not installed. In merbench's folder, run: pip install '.[dlib]'")
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return () if self.model else ("landmarks",)
+
+    def process(self, clip: Clip) -> Clip:
+        if self.model is None:
+            return clip.replace(landmarks=required(clip.landmarks, five_will_do=True))
+        import dlib
+
+        detector, predictor = _dlib_models(self.model, self.model.stat().st_mtime_ns)
+        frame = clip.grey().frames[0]
+        if self.cropped:
+            box = dlib.rectangle(0, 0, frame.shape[1] - 1, frame.shape[0] - 1)
+        else:
+            scale = 800 / max(frame.shape)
+            boxes, scores, _ = detector.run(resize(frame, round(frame.shape[0] * scale), round(frame.shape[1] * scale)))
+            # A badge or a poster scores far below the face beside it.
+            faces = [box for box, score in zip(boxes, scores, strict=True) if 3 * score >= max(scores)]
+            if not faces:
+                raise InputError("it found no face. If the frames show just the face, set cropped = true.")
+            if len(faces) > 1 and self.several == "refuse":
+                raise InputError(f'it found several faces ({len(faces)}). Crop the video, or set several = "largest".')
+            box = dlib.scale_rect(max(faces, key=lambda face: face.area()), 1 / scale)
+        points = np.array([(point.x, point.y) for point in predictor(frame, box).parts()], dtype=np.float64)
+        return clip.replace(landmarks=required(points))
+
+
+@cache
+def _dlib_models(model: Path, version: int) -> tuple[Any, Any]:
+    import dlib
+
+    try:
+        return dlib.get_frontal_face_detector(), dlib.shape_predictor(str(model))
+    except RuntimeError:
+        raise InputError(f"model: {model} is not one of dlib's shape predictors. Unpack it if it is a .bz2.") from None
