@@ -55,16 +55,14 @@ def run(
 
     from merbench.core import runner
     from merbench.core.experiment import read_experiment
-    from merbench.report.plots import pictures_of_row
+    from merbench.report.plots import Illustrator
     from merbench.report.progress import TerminalProgress
 
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs {jobs}: give 1 or more, or leave it out to use every core")
     parsed = read_experiment(experiment, data)
     cores = jobs or cpu_count()
-    return runner.run(
-        parsed, Registry(plugins), _folder(out), cores, device, TerminalProgress(progress), pictures_of_row
-    )
+    return runner.run(parsed, Registry(plugins), _folder(out), cores, device, TerminalProgress(progress), Illustrator())
 
 
 def dry_run(

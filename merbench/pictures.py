@@ -82,6 +82,6 @@ def image_grid(
     axes.set_xticks(range(len(headings)), list(headings), parse_math=False, fontsize=9)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     figure.suptitle(
-        title + (f"\nblue −{limit:.2g}, white 0, red +{limit:.2g}" if signed else ""), fontsize=10, parse_math=False
+        title + (f"\nblue −{limit:.3g}, white 0, red +{limit:.3g}" if signed else ""), fontsize=10, parse_math=False
     )
     return figure

@@ -8,7 +8,6 @@ from helpers import write_plugin
 NEED_FILES = {
     "dataset": lambda name: name != "synthetic",
     "flow": lambda name: name == "onnx",
-    "preprocess": lambda name: name == "landmarks",
 }
 
 

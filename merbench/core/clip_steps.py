@@ -42,11 +42,14 @@ class Chain:
     seed: int
     device: Device
 
+    def preprocessed(self, start: Step) -> Step:
+        for stage in self.pipeline.preprocess:
+            start = self._then(start, "preprocess", stage)
+        return start
+
     def spotted(self, start: Step, apex: float | None) -> Step:
         """The preprocessed clip, with its apex if the pipeline needs one."""
-        step = start
-        for stage in self.pipeline.preprocess:
-            step = self._then(step, "preprocess", stage)
+        step = self.preprocessed(start)
         if not self.pipeline.needs_apex:
             return step
         if self.pipeline.spotter is None and apex is not None:

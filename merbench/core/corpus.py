@@ -4,13 +4,14 @@ import numbers
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from merbench.core import contracts
 from merbench.core.context import Context
-from merbench.core.errors import InputError, located, some
+from merbench.core.errors import InputError, count, located, some, suggest
 from merbench.core.samples import Lazy, Sample
-from merbench.core.stage import Stage
+from merbench.core.stage import Stage, accepts
 
 
 def natural_order(text: str) -> list[tuple[str, int]]:
@@ -18,36 +19,102 @@ def natural_order(text: str) -> list[tuple[str, int]]:
     return [(word.casefold(), int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", text)]
 
 
-def gather(datasets: Mapping[str, Stage]) -> tuple[list[Sample], dict[str, list[str]]]:
-    """The samples that take part, and the ids of those that are left out, by the reason."""
+@dataclass(frozen=True)
+class Source:
+    """One dataset table of an experiment, with the clips that the experiment agrees to do without."""
+
+    stage: Stage
+    exclude: tuple[str, ...] = ()
+    skip_missing: bool = False
+
+    def describe(self) -> dict[str, Any]:
+        return self.stage.describe() | {"exclude": list(self.exclude), "skip_missing": self.skip_missing}
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """`published` has the clips, subjects and classes that a database is known to have, by the name of its table."""
+
+    samples: list[Sample]
+    left_out: dict[str, list[str]]
+    published: dict[str, dict[str, int]]
+    tables: dict[str, str]
+
+    def raise_problems(self) -> None:
+        if broken := [sample for sample in self.samples if sample.problem]:
+            lines = [f"  {sample.id}: {sample.problem}" for sample in broken[:10]]
+            raise InputError(
+                "\n".join(
+                    [f"datasets.{self.tables[broken[0].id]}: {count(len(broken), 'clip')} can't be used.", *lines]
+                )
+                + "\n`merbench data` lists every problem. To go on without such clips, add exclude = [...] or "
+                "skip_missing = true to the dataset's table."
+            )
+
+    def counts(self, table: str) -> dict[str, int]:
+        own = [sample for sample in self.samples if self.tables[sample.id] == table and not sample.problem]
+        classes = Counter(sample.label for sample in own)
+        return {"clips": len(own), "subjects": len({s.person for s in own} - {None})} | {
+            f"class {label}": classes[label] for label in sorted(classes, key=natural_order)
+        }
+
+    def departures(self) -> list[str]:
+        found = {table: self.counts(table)["clips"] for table in self.published}
+        return [
+            f"{table} has {count(found[table], 'clip')}, and the published count is {known['clips']}"
+            for table, known in self.published.items()
+            if known.get("clips", found[table]) != found[table]
+        ]
+
+
+def gather(sources: Mapping[str, Source], *, videos: bool = False) -> Corpus:
+    """With `videos`, the datasets' whole recordings in place of their clips."""
     samples: list[Sample] = []
-    left_out = defaultdict(list)
-    for name, stage in datasets.items():
+    tables, published, left_out = [], {}, defaultdict(list)
+    for name, source in sources.items():
         with located(f"datasets.{name}"):
-            for sample in list_samples(stage):
-                dataset = sample.dataset or name
-                named = replace(sample, dataset=dataset, domain=name if len(datasets) > 1 else dataset)
+            listed, published[name] = _listed(source.stage, videos=videos)
+            for sample in _excluded(listed, source, name):
+                named = replace(sample, domain=name if len(sources) > 1 else sample.dataset)
                 if sample.left_out:
                     left_out[sample.left_out].append(named.id)
                 else:
                     samples.append(named)
+                    tables.append(name)
     with located("datasets"):
         samples = _in_one_spelling(samples)
         _check_subjects(samples)
         check_unique(samples)
-        if len(forms := {sample.form: sample.id for sample in samples}) > 1:
+        if len(forms := {sample.form: sample.id for sample in samples if not sample.problem}) > 1:
             found = " and ".join(f"{id} is given as {form}" for form, id in forms.items())
             raise InputError(f"{found}. All clips must enter the pipeline at one stage.")
-    return samples, dict(left_out)
+    return Corpus(samples, dict(left_out), published, dict(zip((sample.id for sample in samples), tables, strict=True)))
 
 
-def list_samples(stage: Stage) -> list[Sample]:
+def _listed(stage: Stage, *, videos: bool) -> tuple[list[Sample], dict[str, int]]:
     with stage.blamed(passing=(InputError,)):
-        dataset = stage.target(**stage.arguments)
-        takes_context = {"context": Context()} if stage.traits.reports else {}
-        listed = list(dataset.samples(**takes_context))
+        dataset, method = stage.target(**stage.arguments), "videos" if videos else "samples"
+        if not hasattr(dataset, method):
+            raise InputError(f'this protocol needs long videos, and "{stage.name}" has only clips')
+        takes_context = {"context": Context()} if accepts(dataset, method, "context") else {}
+        listed = list(getattr(dataset, method)(**takes_context))
+        published = dict(dataset.published()) if hasattr(dataset, "published") and not videos else {}
     with stage.blamed():
-        samples = [checked(sample) for sample in listed]
+        return [checked(sample) for sample in listed], published
+
+
+def _excluded(listed: list[Sample], source: Source, table: str) -> list[Sample]:
+    samples = [replace(sample, dataset=sample.dataset or table) for sample in listed]
+    names = [{s.id.casefold(), s.id.partition("/")[2].casefold(), (s.subject or s.id).casefold()} for s in samples]
+    unwanted = {name.casefold(): name for name in source.exclude}
+    if unknown := set(unwanted).difference(*names):
+        name, known = unwanted[min(unknown)], (sample.id.partition("/")[2] for sample in samples)
+        raise InputError(f'exclude: no clip or subject "{name}". Write SUBJECT/CLIP. {suggest(name, known)}')
+    for i, sample in enumerate(samples):
+        if not sample.left_out and not names[i].isdisjoint(unwanted):
+            samples[i] = replace(sample, left_out="The experiment excludes them")
+        elif not sample.left_out and sample.problem and source.skip_missing:
+            samples[i] = replace(sample, left_out="They can't be used, and the experiment sets skip_missing")
     if all(sample.left_out for sample in samples):
         raise InputError(f"every clip is left out. {samples[0].left_out}." if samples else "it has no clips")
     return samples
@@ -61,16 +128,31 @@ def check_unique(samples: Sequence[Sample]) -> None:
         )
 
 
-def remarks(samples: Sequence[Sample]) -> list[str]:
+def left_out_notes(left_out: Mapping[str, Sequence[str]]) -> list[str]:
+    return [f"{count(len(ids), 'clip')} left out. {reason}: {some(ids, 3)}" for reason, ids in left_out.items()]
+
+
+def naming(ids: Sequence[str], samples: Sequence[Sample], limit: int | None) -> str:
+    """Those clips, with a whole dataset named as one, so that it doesn't crowd out the exceptions in the others."""
+    meant = set(ids)
+    sizes, hits = Counter(s.dataset for s in samples), Counter(s.dataset for s in samples if s.id in meant)
+    whole = [dataset for dataset, size in sizes.items() if hits[dataset] == size > 5]
+    names = [f"all of {dataset}" for dataset in whole] + [
+        s.id for s in samples if s.id in meant and s.dataset not in whole
+    ]
+    return some(names, limit or len(names))
+
+
+def remarks(samples: Sequence[Sample], limit: int | None = 20) -> list[str]:
     """The datasets' notes, and a warning where one person may be counted as two."""
     by_note = defaultdict(list)
     groups = defaultdict(set)
     for sample in samples:
-        if sample.note:
-            by_note[sample.note].append(sample.id)
+        for note in filter(None, sample.note.split("\n")):
+            by_note[note].append(sample.id)
         if sample.subject is not None:
             groups[sample.subject].add(sample.people or sample.dataset)
-    notes = [f"{note}: {some(ids, 20)}" for note, ids in by_note.items()]
+    notes = [f"{note}: {naming(ids, samples, limit)}" for note, ids in by_note.items()]
     if shared := [subject for subject, names in groups.items() if len(names) > 1]:
         notes.append(
             f"The subject ids {some(shared)} occur in several datasets, and count as different people there. "

@@ -26,7 +26,7 @@ from merbench.core.selection import choose, is_oracle
 from merbench.core.study import Row, Study
 
 
-@dataclass
+@dataclass(eq=False)
 class Outcome:
     """A finished row. `reports` are by the clip or fold that they come from; `keys` name the results behind it."""
 

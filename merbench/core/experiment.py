@@ -120,7 +120,8 @@ def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[
     for key, table in _section(content, "datasets").items():
         with located(f"datasets.{key}"):
             datasets[key] = Choice.parse(table)
-    pipelines = {key: _pipeline(key, table, select) for key, table in _section(content, "pipelines").items()}
+    tables = _section(content, "pipelines") if content.get("pipelines") else {}
+    pipelines = {key: _pipeline(key, table, select) for key, table in tables.items()}
     description = str(content.get("description", "")).strip()
     return Experiment(source, folder, name, description, protocol, seeds, _with_data(datasets, data), pipelines)
 

@@ -64,6 +64,13 @@ class Planner:
                 pairwise = PairwiseJob.of(features, pipeline.classifier)
         return FoldJob(*keys, pipeline, self._training(split), seed, features, fields, pairwise)
 
+    def first_flow(self, pipeline: Pipeline) -> ClipJob | None:
+        """The onset-to-apex flow of the first clip, as its estimator gives it."""
+        step: Step | None = self.evaluated(pipeline, self.study.experiment.seeds[0]).jobs[0].step
+        while step and step.operation != "flow":
+            step = step.parent
+        return ClipJob(step, self._names[0]) if step else None
+
     def inputs(self, job: FoldJob) -> list[ClipPlan]:
         return [self._by_stack[stack] for stack in (job.features, job.fields) if stack]
 

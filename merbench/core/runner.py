@@ -14,6 +14,7 @@ from merbench.core.evaluation import Evaluation, Outcome, known_jobs
 from merbench.core.execution import Executor
 from merbench.core.experiment import Experiment
 from merbench.core.fingerprints import Fingerprinter
+from merbench.core.illustration import Illustrator, add_flow_pictures
 from merbench.core.outbox import Letter, Outbox, figures
 from merbench.core.planning import Planner
 from merbench.core.progress import Progress
@@ -45,7 +46,7 @@ def run(
     jobs: int,
     device: str,
     progress: Progress,
-    illustrate: tracking.Illustrator,
+    illustrator: Illustrator,
 ) -> Results:
     cache = Cache(out / "cache")
     study = prepare(experiment, registry, Fingerprinter(cache), progress)
@@ -62,13 +63,14 @@ def run(
     with Executor(jobs, cache, hardware, registry.files) as executor:
         scheduler = Scheduler(planner, cache, executor, progress)
         outcomes = Evaluation(planner, scheduler).outcomes()
+    add_flow_pictures(outcomes, planner, cache, illustrator)
     results = summarise(study, outcomes, scheduler.failures, folder, hardware)
     # Into the outbox first: from there a row reaches MLflow even if a later run replaces the result files.
     for outcome, row in zip(outcomes, results.run["rows"], strict=True):
         Outbox(out).add(Letter.of(study, outcome, row["fingerprint"]))
         _save_figures(outcome, folder, row["fingerprint"])
     results.save()
-    tracking.mirror(out, illustrate, progress)
+    tracking.mirror(out, illustrator.row, progress)
     return results
 
 

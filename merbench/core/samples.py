@@ -57,9 +57,14 @@ class Sample:
     synthetic : bool
         Marks every result that the sample contributes to.
     note : str
-        Something that the user should hear about this clip.
+        Something that the user should hear about this clip, or several things, each on a line.
     left_out : str
         Why the experiment excludes this clip. It then takes no part, and the results record that.
+    problem : str
+        Why the clip can't be used, such as a missing folder. The user hears of all problems at once, and no run starts
+        until they are mended or the experiment leaves those clips out.
+    intervals : pairs of numbers
+        In a long video, the first and last frame of each event, on the scale of its `times`.
     domain : str
         Set by the runner: the side that the sample is on in a cross-database task.
     """
@@ -76,6 +81,8 @@ class Sample:
     synthetic: bool = False
     note: str = ""
     left_out: str = ""
+    problem: str = ""
+    intervals: tuple[tuple[float, float], ...] = ()
     domain: str = ""
 
     @property

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from merbench.core import corpus
 from merbench.core.data import Array
-from merbench.core.errors import InputError, MethodError, count, located, some
-from merbench.core.experiment import Experiment
+from merbench.core.errors import InputError, MethodError, count, located
+from merbench.core.experiment import Choice, Experiment
 from merbench.core.fingerprints import Fingerprinter
 from merbench.core.folds import Split, Task, check_no_copies, evaluated_stage, tasks_of
+from merbench.core.needs import check_needs
 from merbench.core.parameters import REQUIRED, parameters_of
 from merbench.core.progress import Progress
 from merbench.core.registry import Registry
@@ -49,7 +51,7 @@ class Study:
     """`contents` has the fingerprint of each sample's content."""
 
     experiment: Experiment
-    datasets: dict[str, Stage]
+    datasets: dict[str, corpus.Source]
     protocol: Stage
     evaluates: str
     samples: list[Sample]
@@ -75,7 +77,7 @@ class Study:
     @cached_property
     def stages(self) -> list[Stage]:
         used = {stage: None for v in self.variants for pipeline in v.grid.values() for stage in pipeline.stages()}
-        return [*self.datasets.values(), self.protocol, *used]
+        return [*(source.stage for source in self.datasets.values()), self.protocol, *used]
 
     @property
     def uses_device(self) -> bool:
@@ -94,46 +96,68 @@ class Study:
         return self._inner[split]
 
 
+def protocol_of(experiment: Experiment, resolver: Resolver) -> tuple[Stage, str]:
+    """The protocol, and the stage that it evaluates."""
+    with _essential("protocol"):
+        choice = experiment.protocol
+        protocol = resolver.stage("protocol", choice) if choice else resolver.default("protocol")
+        with protocol.blamed():
+            return protocol, evaluated_stage(protocol.build())
+
+
+def corpus_of(
+    experiment: Experiment, registry: Registry, resolver: Resolver, evaluates: str
+) -> tuple[dict[str, corpus.Source], corpus.Corpus]:
+    sources = {}
+    for name, choice in experiment.datasets.items():
+        with _essential(f"datasets.{name}"):
+            known = parameters_of(registry.find("dataset", choice.use).load())
+            if "path" in known and known["path"].default is REQUIRED and "path" not in choice.options:
+                raise InputError(f'say where the data is, with --data {name}=PATH or with path = "..."')
+            ours: dict[str, Any] = {
+                key: choice.options[key] for key in ("exclude", "skip_missing") if key in choice.options.keys() - known
+            }
+            stage = resolver.stage(
+                "dataset", Choice(choice.use, {k: v for k, v in choice.options.items() if k not in ours})
+            )
+            sources[name] = corpus.Source(stage, *_exclusions(ours))
+    with _essential("datasets", name_key=False):
+        return sources, corpus.gather(sources, videos=evaluates == "intervals")
+
+
 def prepare(experiment: Experiment, registry: Registry, prints: Fingerprinter, progress: Progress) -> Study:
     """The quick checks come first, and reading the data last."""
     resolver = Resolver(experiment, registry, prints)
     with located(experiment.source):
+        if not experiment.pipelines:
+            raise InputError("pipelines: add at least one table, headed [pipelines.NAME]")
         variants = resolver.variants()
-        with _essential("protocol"):
-            protocol = (
-                resolver.stage("protocol", experiment.protocol) if experiment.protocol else resolver.default("protocol")
-            )
-            with protocol.blamed():
-                evaluates = evaluated_stage(protocol.build())
-        datasets = {}
-        for name, choice in experiment.datasets.items():
-            with _essential(f"datasets.{name}"):
-                place = parameters_of(registry.find("dataset", choice.use).load()).get("path")
-                if place and place.default is REQUIRED and "path" not in choice.options:
-                    raise InputError(f'say where the data is, with --data {name}=PATH or with path = "..."')
-                datasets[name] = resolver.stage("dataset", choice)
-        with _essential("datasets", name_key=False):
-            samples, left_out = corpus.gather(datasets)
+        protocol, evaluates = protocol_of(experiment, resolver)
+        datasets, found = corpus_of(experiment, registry, resolver, evaluates)
+        found.raise_problems()
+        samples, left_out = found.samples, found.left_out
         for variant in variants:
             _check_fit(variant, samples[0].form, evaluates)
+        check_needs(variants, samples)
         with _essential("protocol"):
             tasks = tasks_of(protocol, samples)
         _check_size(experiment, variants, tasks)
         samples, tasks, unused = _without_unused(samples, tasks)
         left_out |= {"The protocol puts them in no fold": unused} if unused else {}
-        notes = [f"{count(len(ids), 'clip')} left out. {reason}: {some(ids, 3)}" for reason, ids in left_out.items()]
+        notes = corpus.left_out_notes(left_out)
         if evaluates == "classifier":
             _check_classes(samples, tasks)
-        if unannotated := [sample.id for sample in samples if sample.form == "clip" and sample.apex is None]:
+        unannotated = [sample.id for sample in samples if sample.form == "clip" and sample.apex is None]
+        if unannotated and evaluates != "intervals":
             spotter = resolver.default("spotter")
             variants = [variant.with_fallback(spotter) for variant in variants]
             if any(pipeline.fallback_spotter for variant in variants for pipeline in variant.grid.values()):
                 notes.append(
                     f"{spotter.name} finds the apex of {count(len(unannotated), 'clip')} without an annotated one: "
-                    + some(unannotated, 20)
+                    + corpus.naming(unannotated, samples, 20)
                 )
         contents = _fingerprints(samples, prints, progress)
-        notes += corpus.remarks(samples)
+        notes += [*found.departures(), *corpus.remarks(samples)]
         study = Study(experiment, datasets, protocol, evaluates, samples, contents, tasks, variants, notes, left_out)
         with located("datasets"):
             for task in tasks:
@@ -155,6 +179,15 @@ def _essential(key: str, *, name_key: bool = True) -> Iterator[None]:
         raise InputError(f"{key}: {error}") from None
     except InputError as error:
         raise InputError(f"{key}: {error}" if name_key else str(error)) from None
+
+
+def _exclusions(options: dict[str, Any]) -> tuple[tuple[str, ...], bool]:
+    exclude, skip_missing = options.get("exclude", []), options.get("skip_missing", False)
+    if not isinstance(exclude, list | tuple) or not all(isinstance(name, str) for name in exclude):
+        raise InputError(f'exclude: write a list such as ["SUBJECT/CLIP", "SUBJECT"], not {exclude!r}')
+    if not isinstance(skip_missing, bool):
+        raise InputError(f"skip_missing: write true or false, not {skip_missing!r}")
+    return tuple(exclude), skip_missing
 
 
 def _check_fit(variant: Variant, form: str, evaluates: str) -> None:

@@ -33,7 +33,7 @@ ENVIRONMENT = {
 }
 _MAX_VALUE = 6000
 
-Illustrator = Callable[[Letter], dict[str, bytes]]
+RowPictures = Callable[[Letter], dict[str, bytes]]
 
 
 def tracking_uri(out: Path) -> str:
@@ -64,7 +64,7 @@ def finished_runs(client: Any, experiment_id: str) -> dict[str, str]:
     return {key: run.run_id for key, run in _runs(client, experiment_id).items() if run.status == "FINISHED"}
 
 
-def mirror(out: Path, illustrate: Illustrator, progress: Progress) -> None:
+def mirror(out: Path, illustrate: RowPictures, progress: Progress) -> None:
     """Empty the outbox into MLflow. What can't be delivered stays there, with a warning."""
     outbox = Outbox(out)
     with FileLock(out / ".mlflow.lock"):
@@ -87,7 +87,7 @@ def mirror(out: Path, illustrate: Illustrator, progress: Progress) -> None:
 
 
 class _Courier:
-    def __init__(self, client: Any, out: Path, illustrate: Illustrator) -> None:
+    def __init__(self, client: Any, out: Path, illustrate: RowPictures) -> None:
         self._client = client
         self._out = out
         self._illustrate = illustrate

@@ -103,8 +103,7 @@ def test_flow_images_are_found_by_meaning(tmp_path):
     with pytest.raises(InputError, match='is "0", which the mapping lacks'):
         listed("flow-images", path=tmp_path, labels={"1": "positive"})
     (tmp_path / "list.csv").write_text("samm,6,006_1_2,0\nsamm,6,006_1_3,0\n")
-    with pytest.raises(InputError, match=r"line 2: there is no image 6_006_1_3"):
-        listed("flow-images", path=tmp_path)
+    assert "line 2: there is no image 6_006_1_3" in listed("flow-images", path=tmp_path)[1].problem
 
 
 @pytest.mark.parametrize("name", ["f.npz", "f.mat", "transposed.mat", "f.csv"])

@@ -1,5 +1,7 @@
 """The headings under which users' tables give a clip's details."""
 
+import re
+
 from merbench.tables import Record
 
 ALIASES = {
@@ -13,6 +15,17 @@ ALIASES = {
     "offset": ("offset frame",),
     "fps": ("frame rate",),
 }
+# How sheets mark a value that isn't known.
+_UNKNOWN = {"", "-", "/", "\\", "?", "-1", "na", "n/a", "#n/a", "nan", "none", "null"}
+
+
+def known(record: Record, column: str) -> bool:
+    return record.get(column).casefold() not in _UNKNOWN
+
+
+def loose(name: str) -> str:
+    """Without letter case and leading zeros, in which sheets, folders and the official lists all differ."""
+    return re.sub(r"(?<!\d)0+(?=\d)", "", name.strip().casefold())
 
 
 def dataset_of(record: Record) -> str:

@@ -1,29 +1,29 @@
 """Any frame folders, videos or flow files, listed in a table."""
 
-from dataclasses import dataclass
-from functools import cache
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import PositiveFloat
 
 from merbench import InputError, Lazy, Sample
-from merbench.media import FLOW_SUFFIXES, clip_from_images, clip_from_video, numbered_frames, probe_video, read_flow
-from merbench.plugins.dataset.columns import ALIASES, dataset_of
+from merbench.media import FLOW_SUFFIXES, MAX_VIDEO_FRAMES, read_flow
+from merbench.plugins.dataset.columns import ALIASES, dataset_of, known
 from merbench.plugins.dataset.labels import LabelMap, relabelled
+from merbench.plugins.dataset.recordings import Recordings, Span, unusable
 from merbench.tables import Record, read_table
-
-# How sheets mark a value that isn't known.
-_UNKNOWN = {"", "-", "/", "\\", "?", "na", "n/a", "#n/a", "nan", "none", "null"}
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """`path` is a table of subject, label and path, and optionally dataset, clip, onset, apex, offset, fps.
+    """`path` is a table of subject, label and path, and optionally dataset, clip, onset, apex, offset, fps, landmarks.
 
     A path starts at the table, and names a folder of frames, a video, or a flow file (.flo, .npy). Onset, apex and
-    offset are the numbers in the frames' names, or count a video's frames from 0; rows may be intervals of one video.
-    `fps` serves the rows that have none. `labels` renames classes, and `people` names a group of datasets whose subject
-    ids mean the same people.
+    offset are the numbers in the frames' names, or count a video's frames from 0. Rows with one path are intervals of
+    one long video; for spotting, a video without any event gets one row without onset and offset. `fps` serves the rows
+    that have none. `labels` renames classes, and `people` names a group of datasets whose subject ids mean the same
+    people.
     """
 
     path: Path
@@ -32,65 +32,53 @@ class Manifest:
     people: str = ""
 
     def samples(self) -> list[Sample]:
-        reader = _Reader(self)
-        records = read_table(self.path, ("subject", "label", "path"), aliases=ALIASES).records
-        return relabelled(map(reader.sample, records), self.labels)
+        recordings = Recordings()
+        return relabelled((self._sample(record, recordings) for record in self._records()), self.labels)
 
+    def videos(self) -> Iterator[Sample]:
+        recordings, rows = Recordings(MAX_VIDEO_FRAMES), defaultdict(list)
+        for record in self._records():
+            rows[self._place(record, "path").resolve()].append(record)
+        for records in rows.values():
+            if len({record.text("subject").casefold() for record in records}) > 1:
+                raise records[-1].error("the rows of this video name different subjects")
+            events = [record for record in records if known(record, "onset") or known(record, "offset")]
+            clips = relabelled((self._sample(record, recordings) for record in events), self.labels)
+            kept = [record for record, clip in zip(events, clips, strict=True) if not clip.left_out]
+            video = self._sample(records[0], recordings, whole=True)
+            yield replace(
+                video,
+                intervals=tuple((record.whole_number("onset"), record.whole_number("offset")) for record in kept),
+                problem=next((clip.problem for clip in (video, *clips) if clip.problem and not clip.left_out), ""),
+            )
 
-class _Reader:
-    def __init__(self, manifest: Manifest) -> None:
-        self._manifest = manifest
-        self._frames_in = cache(numbered_frames)
-        self._probe = cache(probe_video)
+    def _records(self) -> list[Record]:
+        return read_table(self.path, ("subject", "label", "path"), aliases=ALIASES).records
 
-    def sample(self, record: Record) -> Sample:
-        subject, label, written = (record.text(column) for column in ("subject", "label", "path"))
-        written = written.replace("\\", "/")
-        path = self._manifest.path.parent / Path(written).expanduser()
-        if not path.exists():
-            raise record.error(f"there is no {path}. A relative path starts at the table's folder.")
-        onset, apex, offset = (
-            record.whole_number(c) if _known(record, c) else None for c in ("onset", "apex", "offset")
-        )
-        name = record.get("clip") or written + ("" if onset is None else f"@{onset}")
-        fps = record.number("fps") if _known(record, "fps") else self._manifest.fps
+    def _sample(self, record: Record, recordings: Recordings, *, whole: bool = False) -> Sample:
+        written = record.text("path").replace("\\", "/")
+        onset = record.get("onset") if known(record, "onset") else ""
+        name = written if whole else record.get("clip") or written + (f"@{onset}" if onset else "")
+        label = "video" if whole else record.text("label")
+        sample = unusable(record.text("subject"), name, label, "unread", dataset=dataset_of(record), people=self.people)
+        try:
+            sample = self._read(sample, record, recordings, whole=whole)
+        except InputError as error:
+            return replace(sample, problem=str(error))
+        return replace(sample, problem=str(record.error(sample.problem))) if sample.problem else sample
+
+    def _read(self, sample: Sample, record: Record, recordings: Recordings, *, whole: bool) -> Sample:
+        path = self._place(record, "path")
+        landmarks = self._place(record, "landmarks") if known(record, "landmarks") else None
+        if missing := next((place for place in (path, landmarks) if place and not place.exists()), None):
+            raise record.error(f"there is no {missing}. A relative path starts at the table's folder.")
+        span = Span(*(record.whole_number(c) if known(record, c) else None for c in ("onset", "apex", "offset")))
+        fps = record.number("fps") if known(record, "fps") else self.fps
         if fps is not None and not 0 < fps < 1e6:
             raise record.error(f"fps is {fps}. It must be above 0.")
-        note = ""
         if path.suffix.lower() in FLOW_SUFFIXES and path.is_file():
-            content, apex = Lazy("flow", read_flow, path), None
-        else:
-            try:
-                content, first, last = self._clip(path, onset, offset, fps)
-            except InputError as error:
-                raise record.error(str(error)) from None
-            if apex is not None and not first < apex <= last:
-                apex, note = None, "The annotated apex is the onset or lies outside the clip, and is not used"
-        people = self._manifest.people
-        return Sample(subject, name, label, content, dataset=dataset_of(record), people=people, apex=apex, note=note)
+            return replace(sample, content=Lazy("flow", read_flow, path), problem="")
+        return recordings.cut(sample, path, Span() if whole else span, fps, landmarks)
 
-    def _clip(self, path: Path, onset: int | None, offset: int | None, fps: float | None) -> tuple[Lazy, int, int]:
-        if path.is_dir():
-            frames = self._frames_in(path)
-            first, last = _interval(path, onset, offset, min(frames), max(frames))
-            numbers = [number for number in frames if first <= number <= last]
-            if len(numbers) < 2:
-                raise InputError(f"{path} has fewer than two frames from {first} to {last}")
-            return Lazy("clip", clip_from_images, [frames[n] for n in numbers], numbers, fps), numbers[0], numbers[-1]
-        video = self._probe(path)
-        first, last = _interval(path, onset, offset, 0, video.frames - 1)
-        return Lazy("clip", clip_from_video, path, first, last, fps or video.fps), first, last
-
-
-def _known(record: Record, column: str) -> bool:
-    return record.get(column).casefold() not in _UNKNOWN
-
-
-def _interval(path: Path, onset: int | None, offset: int | None, lowest: int, highest: int) -> tuple[int, int]:
-    first, last = lowest if onset is None else onset, highest if offset is None else offset
-    if not lowest <= first < last <= highest:
-        raise InputError(
-            f"the clip would run from frame {first} to {last}, and {path} has the frames {lowest} to {highest}. "
-            "A clip needs two frames or more, all within that range."
-        )
-    return first, last
+    def _place(self, record: Record, column: str) -> Path:
+        return self.path.parent / Path(record.text(column).replace("\\", "/")).expanduser()

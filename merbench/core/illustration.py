@@ -1,0 +1,69 @@
+"""Adds pictures of one clip's flow to the rows: every estimator's side by side, and each one's components."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Protocol
+
+from merbench.core.cache import Cache, Stored, make_key
+from merbench.core.clip_work import ClipJob, unpack
+from merbench.core.context import Records
+from merbench.core.data import Flow
+from merbench.core.evaluation import Outcome
+from merbench.core.planning import Planner
+from merbench.core.sources import code_of
+
+if TYPE_CHECKING:
+    from merbench.core.outbox import Letter
+
+MAX_FLOWS = 8
+
+
+class Illustrator(Protocol):
+    """Draws PNG files. The runner is given one, since it knows nothing of how things look."""
+
+    def row(self, letter: Letter) -> dict[str, bytes]: ...
+
+    def flows(self, flows: Mapping[str, Flow], clip: str) -> bytes: ...
+
+    def components(self, flow: Flow, title: str) -> bytes: ...
+
+
+def add_flow_pictures(outcomes: Sequence[Outcome], planner: Planner, cache: Cache, illustrator: Illustrator) -> None:
+    """The clip is the first. Only flows that the run has cached are shown, so no estimator is called for a picture."""
+    jobs: dict[Outcome, ClipJob] = {}
+    for outcome in outcomes:
+        pipeline = next(iter(outcome.row.variant.grid.values()))
+        if job := planner.first_flow(pipeline):
+            jobs[outcome] = job
+    distinct = list({job.key: job for job in jobs.values()}.values())[:MAX_FLOWS]
+    stored = {job.key: entry for job in distinct if (entry := cache.get(job.key))}
+    if not stored:
+        return
+    sample, names = planner.study.samples[0], _names([job for job in distinct if job.key in stored])
+    clip = f"{sample.id} ({sample.label}{', synthetic' * sample.synthetic})"
+    flows, code = {key: unpack(entry) for key, entry in stored.items()}, code_of(type(illustrator)).digest
+
+    def drawn(draw: Callable[[], bytes], *parts: object) -> bytes:
+        key = make_key("pictures", code, clip, parts)
+        if (entry := cache.get(key)) is None:
+            cache.put(key, entry := Stored({}, Records(figures={"picture": draw()})))
+        return entry.records.figures["picture"]
+
+    together = {"flows": drawn(partial(illustrator.flows, {names[key]: flows[key] for key in flows}, clip), names)}
+    own = {
+        key: drawn(partial(illustrator.components, flows[key], f"{names[key]} on {clip}"), key, names[key])
+        for key in flows
+    }
+    for outcome, job in jobs.items():
+        if job.key in own:
+            outcome.reports["first clip"] = Records(figures=together | {"components": own[job.key]})
+
+
+def _names(jobs: list[ClipJob]) -> dict[str, str]:
+    names = [job.step.stages()[-1].name for job in jobs]
+    return {
+        job.key: name if names.count(name) == 1 else f"{name} ({names[: i + 1].count(name)})"
+        for i, (job, name) in enumerate(zip(jobs, names, strict=True))
+    }

@@ -1,0 +1,140 @@
+"""Looks at an experiment's data, and finds everything that would stop a run, in one pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from merbench.core import corpus, study
+from merbench.core.cache import Cache
+from merbench.core.clip_steps import Chain, Step
+from merbench.core.clip_work import ClipWork
+from merbench.core.data import Array, Clip, Flow
+from merbench.core.devices import Device
+from merbench.core.errors import InputError, MethodError, located
+from merbench.core.experiment import Experiment
+from merbench.core.fingerprints import Fingerprinter
+from merbench.core.pipeline import Pipeline
+from merbench.core.progress import Progress
+from merbench.core.registry import Registry
+from merbench.core.samples import Sample
+from merbench.core.variants import Resolver
+from merbench.core.workspace import Workspace, global_generators_kept
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """One clip as the first pipeline sees it. `frames` are its onset and apex, and `apex` is on the source's scale."""
+
+    sample: Sample
+    flow: Flow
+    frames: tuple[Array, ...] = ()
+    apex: float | None = None
+    spotted: bool = False
+
+
+@dataclass
+class Inspection:
+    """`problems` and `frames` are by clip id. `faults` are what else would stop a run."""
+
+    name: str
+    corpus: corpus.Corpus
+    frames: dict[str, int] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Inspector:
+    def __init__(self, experiment: Experiment, registry: Registry, out: Path, progress: Progress) -> None:
+        self._experiment, self._registry, self._progress = experiment, registry, progress
+        self._cache = Cache(out / "cache", read_only=True)
+        self._resolver = Resolver(experiment, registry, Fingerprinter(self._cache))
+        with located(experiment.source):
+            self._variants = self._resolver.variants()
+            evaluates = study.protocol_of(experiment, self._resolver)[1]
+            self._corpus = study.corpus_of(experiment, registry, self._resolver, evaluates)[1]
+        self._pipelines = [pipeline for variant in self._variants for pipeline in variant.grid.values()]
+
+    def inspect(self, *, quick: bool) -> Inspection:
+        """Unless `quick`, every frame is decoded, and each clip goes through each pipeline's preprocessing."""
+        found = Inspection(self._experiment.name, self._corpus)
+        found.problems = {sample.id: sample.problem for sample in self._corpus.samples if sample.problem}
+        usable = [sample for sample in self._corpus.samples if not sample.problem]
+        if not found.problems and self._variants:
+            try:
+                study.prepare(self._experiment, self._registry, Fingerprinter(self._cache), self._progress)
+            except InputError as error:
+                found.faults.append(str(error))
+        found.faults += dict.fromkeys(variant.broken.message for variant in self._variants if variant.broken)
+        # Threads suffice for decoding. The stages run in this one, since they need not be safe in several.
+        with self._progress.phase("Reading clips", len(usable)) as advance, ThreadPoolExecutor(4) as pool:
+            for sample, outcome in zip(usable, pool.map(lambda s: self._read(s, quick=quick), usable), strict=True):
+                if isinstance(outcome, int):
+                    found.frames[sample.id] = outcome
+                elif outcome:
+                    found.problems[sample.id] = outcome
+                advance()
+        chains = {Pipeline(pipeline.preprocess) for pipeline in self._pipelines if pipeline.preprocess}
+        if chains and not quick and not found.faults:
+            self._preprocess([sample for sample in usable if sample.id in found.frames], chains, found)
+        found.notes = [
+            *corpus.left_out_notes(self._corpus.left_out),
+            *corpus.remarks(usable, limit=None),
+        ]
+        return found
+
+    def glimpses(self, samples: Sequence[Sample]) -> list[Glimpse]:
+        if samples and samples[0].form == "features":
+            raise InputError("--preview: the data holds features, so there is nothing to show")
+        first = self._pipelines[0] if self._pipelines else Pipeline()
+        if samples and samples[0].form == "clip":
+            flow, spotter = first.flow or self._resolver.default("flow"), self._resolver.default("spotter")
+            first = Pipeline(first.preprocess, first.spotter, flow, first.postflow, fallback_spotter=spotter)
+        glimpses = []
+        with self._progress.phase("Preview", len(samples)) as advance, global_generators_kept():
+            for sample in samples:
+                glimpses.append(self._glimpse(sample, Chain(first, 0, Device())))
+                advance()
+        return glimpses
+
+    def _glimpse(self, sample: Sample, chain: Chain) -> Glimpse:
+        work, start = self._work(sample)
+        with located(sample.id):
+            flow = work.result(chain.flow(start, sample.apex)).value
+            if sample.form == "flow":
+                return Glimpse(sample, flow)
+            step = chain.spotted(start, sample.apex)
+            clip = work.result(step).value
+            frames = clip.frames[0], clip.frames[clip.apex]
+        return Glimpse(sample, flow, frames, clip.times[clip.apex], step.operation == "spot")
+
+    def _read(self, sample: Sample, *, quick: bool) -> int | str | None:
+        """The number of frames, or what is wrong."""
+        work, start = self._work(sample)
+        try:
+            content = work.result(start).value
+            if not isinstance(content, Clip):
+                return None
+            for t in range(0 if quick else len(content)):
+                content.frames[t]
+        except InputError as error:
+            return str(error)
+        return len(content)
+
+    def _preprocess(self, samples: list[Sample], chains: set[Pipeline], found: Inspection) -> None:
+        with self._progress.phase("Preprocessing", len(samples)) as advance, global_generators_kept():
+            for sample in samples:
+                work, start = self._work(sample)
+                try:
+                    for pipeline in chains:
+                        work.result(Chain(pipeline, 0, Device()).preprocessed(start))
+                except (InputError, MethodError) as error:
+                    found.problems[sample.id] = str(error)
+                advance()
+
+    def _work(self, sample: Sample) -> tuple[ClipWork, Step]:
+        # No run has this salt, so nothing is taken from the cache.
+        return ClipWork(Workspace(self._cache)), Step.first(sample, sample.id, "inspection")

@@ -1,0 +1,1 @@
+"""The licensed databases, as they lie on a user's disk."""

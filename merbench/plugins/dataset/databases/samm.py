@@ -1,0 +1,84 @@
+"""SAMM and SAMM Long Videos."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+from merbench import Sample
+from merbench.plugins.dataset.databases.base import (
+    Database,
+    Event,
+    Scheme,
+    objective_schemes,
+    with_objective_class,
+    with_unique_names,
+)
+from merbench.plugins.dataset.databases.tree import Tree
+from merbench.tables import Record
+
+_NEGATIVE = ("anger", "contempt", "disgust", "fear", "sadness")
+
+
+@dataclass(frozen=True)
+class SAMM(Database):
+    """SAMM, at 200 fps. Its frames show more than the face, so put "face-crop" under preprocess.
+
+    `path` is the unpacked folder, in which the `sheet` is found unless you name it. Where raw and cropped frames are
+    both there, `cropped` chooses. `landmarks` is a folder of files named SUBJECT/CLIP. `labels` is a mapping of your
+    own, or "megc2019", "five-class", "objective" or "megc2018".
+    """
+
+    title = "SAMM"
+    people = "samm"
+    emotions: ClassVar[tuple[str, ...]] = (*_NEGATIVE, "happiness", "other", "surprise")
+    counts: ClassVar[Mapping[str, int]] = {"clips": 159, "subjects": 29}
+    schemes: ClassVar[Mapping[str, Scheme]] = {
+        "megc2019": Scheme(
+            dict.fromkeys(_NEGATIVE, "negative") | {"happiness": "positive", "surprise": "surprise"},
+            {"negative": 92, "positive": 26, "surprise": 15},
+            subjects=28,
+        ),
+        "five-class": Scheme({name: name for name in ("anger", "contempt", "happiness", "other", "surprise")}, {}),
+        **objective_schemes(),
+    }
+    filename = r"\d{3}_\d+_\d+"
+    subject_format = "{:03}"
+    frame_rate = 200
+
+    def event(self, record: Record) -> Event:
+        event = super().event(record)
+        return with_objective_class(event, record) if self.labels in ("objective", "megc2018") else event
+
+
+@dataclass(frozen=True)
+class SAMMLong(SAMM):
+    """SAMM Long Videos, for interval-spotting: its "micro" or "macro" `expressions`, or "all".
+
+    Its sheet has no emotions, so under other protocols the label is "micro" or "macro". The options are those of samm.
+    """
+
+    title = "SAMM Long Videos"
+    emotions = ("macro", "micro")
+    schemes: ClassVar[Mapping[str, Scheme]] = {}
+    columns = ("subject", "filename", "onset", "apex", "offset", "type")
+
+    expressions: Literal["micro", "macro", "all"] = "micro"
+
+    def published(self) -> Mapping[str, int]:
+        return {} if self.labels else {"clips": {"micro": 159, "macro": 343, "all": 502}[self.expressions]}
+
+    def videos(self) -> Iterator[Sample]:
+        tree = Tree(self.path)
+        names = [folder.name for folder in tree.folders if re.fullmatch(r"\d{3}_\d+", folder.name)]
+        return self._videos(self.events(tree), [(name[:3], name) for name in names], tree)
+
+    def events(self, tree: Tree) -> list[Event]:
+        events = []
+        for record in self.records(tree):
+            event, kind = self.event(record), record.get("type").lower()[:5]
+            if kind not in self.emotions:
+                raise record.error(f'its type is "{record.get("type")}", which is neither micro nor macro')
+            if self.expressions in (kind, "all"):
+                events.append(replace(event, emotion=kind, folder=event.clip.rpartition("_")[0]))
+        return with_unique_names(events)

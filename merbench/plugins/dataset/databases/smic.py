@@ -1,0 +1,116 @@
+"""SMIC, and its extended release."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from merbench import InputError, Sample
+from merbench.plugins.dataset.columns import known
+from merbench.plugins.dataset.databases.base import Database, Event, Scheme
+from merbench.plugins.dataset.databases.tree import Tree
+from merbench.plugins.dataset.recordings import Span
+from merbench.tables import Record
+
+_CLASSES = {"ne": "negative", "po": "positive", "sur": "surprise"}
+_CLIP = r"s(\d+)_(ne|po|sur)_(\d+)"
+
+
+def _cameras(parts: list[str]) -> set[str]:
+    """The one that a path names last."""
+    named = ({word.upper() for word in re.split(r"[\W_]+", part)} & {"HS", "VIS", "NIR"} for part in reversed(parts))
+    return next(filter(None, named), set())
+
+
+@dataclass(frozen=True)
+class SMIC(Database):
+    """SMIC as one `camera` filmed it: "HS" at 100 fps, "VIS" or "NIR" at 25. It has no sheet, and no apex.
+
+    `path` is the unpacked folder. Where raw and cropped frames are both there, `cropped` chooses. `landmarks` is a
+    folder of files named SUBJECT/CLIP. The schemes "megc2019", "zhang" and "cdmer" all keep its three classes.
+    """
+
+    title = "SMIC"
+    people = "smic"
+    emotions = tuple(_CLASSES.values())
+    schemes: ClassVar[Mapping[str, Scheme]] = dict.fromkeys(
+        ("megc2019", "zhang", "cdmer"), Scheme({name: name for name in _CLASSES.values()}, {})
+    )
+    filename = _CLIP
+    subject_format = "s{:02}"
+
+    camera: Literal["HS", "VIS", "NIR"] = "HS"
+
+    @property
+    def fps(self) -> float:
+        return 100 if self.camera == "HS" else 25
+
+    def published(self) -> Mapping[str, int]:
+        subjects, classes = (16, (70, 51, 43)) if self.camera == "HS" else (8, (23, 28, 20))
+        counts = {f"class {name}": count for name, count in zip(self.emotions, classes, strict=True)}
+        return {} if isinstance(self.labels, dict) else {"clips": sum(classes), "subjects": subjects, **counts}
+
+    def fits(self, event: Event, parts: list[str]) -> bool:
+        return _cameras(parts) <= {self.camera} and not any(re.fullmatch(r"non\W?_?micro", part) for part in parts)
+
+    def events(self, tree: Tree) -> list[Event]:
+        if self.sheet:
+            raise InputError("sheet: SMIC has none, since its folders name the classes. Remove this option.")
+        events = {}
+        for event, parts in self._named_folders(tree):
+            if self.fits(event, parts):
+                events[event.clip] = replace(event, emotion=parts[-2]) if parts[-2] in self.emotions else event
+        if not events:
+            others = sorted(set().union(*(_cameras(parts) for _, parts in self._named_folders(tree))))
+            cure = f'It has {" and ".join(others)}, so set camera = "{others[0]}".' if others else "Give SMIC's folder."
+            raise InputError(f"there are no {self.camera} clips, such as s1_ne_01, under {self.path}. {cure}")
+        return [events[clip] for clip in sorted(events)]
+
+    def _named_folders(self, tree: Tree) -> Iterator[tuple[Event, list[str]]]:
+        for folder in tree.folders:
+            if match := re.fullmatch(_CLIP, folder.name.lower()):
+                subject = self.subject_format.format(int(match[1]))
+                yield Event(subject, f"{subject}_{match[2]}_{match[3]}", _CLASSES[match[2]], Span()), tree.parts(folder)
+
+
+@dataclass(frozen=True)
+class SMICE(SMIC):
+    """SMIC-E, whose clips last seconds. Under interval-spotting every expression counts, elsewhere each clip's first.
+
+    The options are those of smic, and the `sheet` is found in `path` unless you name it.
+    """
+
+    title = "SMIC-E"
+    columns = ("subject", "filename", "onsetf", "offsetf", "emotion")
+
+    def published(self) -> Mapping[str, int]:
+        return {} if isinstance(self.labels, dict) else {"clips": 157 if self.camera == "HS" else 71}
+
+    def videos(self) -> Iterator[Sample]:
+        tree = Tree(self.path)
+        events = [replace(event, span=span) for event in self.events(tree) for span in _spans(event)]
+        found = [(event.subject, event.clip) for event, parts in self._named_folders(tree) if self.fits(event, parts)]
+        return self._videos(events, found, tree)
+
+    def read_sheet(self, path: Path, sheet_name: str = "") -> list[Record]:
+        records = super().read_sheet(path, self.camera)
+        if not _cameras([records[0].sheet.name]) <= {self.camera}:
+            raise InputError(f"{path} has no sheet for the camera {self.camera}")
+        return records
+
+    def events(self, tree: Tree) -> list[Event]:
+        events = [self.event(record) for record in self.records(tree)]
+        names = [re.sub(r"^s\d+", event.subject, event.clip.lower()) for event in events]
+        return [replace(event, clip=name, folder=name) for event, name in zip(events, names, strict=True)]
+
+
+def _spans(event: Event) -> list[Span]:
+    """The third interval's columns mostly hold left-over numbers, so it counts only if it follows the second."""
+    record, spans = event.record, [event.span]
+    for n in (2, 3):
+        if record and known(record, f"onset{n}f") and known(record, f"offset{n}f"):
+            onset, offset = record.whole_number(f"onset{n}f"), record.whole_number(f"offset{n}f")
+            if n == 2 or (spans[-1].offset or 0) < onset < offset:
+                spans.append(Span(onset, None, offset))
+    return spans
