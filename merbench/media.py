@@ -66,7 +66,9 @@ def _check_pixels(path: Path, width: int, height: int) -> None:
 def whole(clip: Clip) -> Array:
     """All frames as one array, for a stage that can't take them one by one."""
     check_volume(clip, len(clip))
-    frames = np.empty((len(clip), *clip.frames[0].shape), np.uint8)
+    if isinstance(clip.frames, np.ndarray):
+        return np.ascontiguousarray(clip.frames)
+    frames = np.empty((len(clip), *clip.frames[0].shape), clip.frames[0].dtype)
     for t, frame in enumerate(clip.frames):
         frames[t] = frame
     return frames

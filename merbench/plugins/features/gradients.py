@@ -1,0 +1,104 @@
+"""Histograms of gradient directions, weighted by size (HOG) or not (HIGO) (Li et al. 2018)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from merbench import Array, Clip
+from merbench.plugins.features.pooling import Pooled, normalised
+from merbench.plugins.features.volumes import (
+    ALL_PLANES,
+    Coder,
+    Plane,
+    Planes,
+    VolumeDescriptor,
+    apex_image,
+    grey_volume,
+    interior,
+)
+
+Bins = Annotated[int, Field(ge=2, le=255)]
+
+
+def direction_bins(a: Array, b: Array, bins: int) -> Array:
+    """Bins are centred on the axes, where many gradients of whole numbers lie. No gradient gives the code `bins`."""
+    codes = np.floor(np.arctan2(b, a) * bins / (2 * np.pi) + 0.5 + 1e-9) % bins
+    return np.where((a == 0) & (b == 0), bins, codes).astype(np.uint8)
+
+
+@cache
+def _direction_table(bins: int) -> Array:
+    a, b = np.indices((511, 511)) - 255
+    return direction_bins(a, b, bins).ravel()
+
+
+def gradient_coder(volume: Array, planes: Sequence[Plane], bins: Sequence[int], *, weighted: bool) -> Coder:
+    """Central differences, at the voxels that have all their neighbours."""
+    from merbench.plugins.features import texture_kernels as kernels
+
+    _, height, width = volume.shape
+    voxels, strides = volume.reshape(-1), {"X": 1, "Y": width, "T": height * width}
+    codes = np.zeros((len(planes), height * width), np.uint8)
+    sizes = np.zeros(codes.shape) if weighted else None
+
+    def code(t: int) -> tuple[Array, Array | None]:
+        start, centres = interior(volume, t, 1)
+        for i, plane in enumerate(planes):
+            first, second, own = strides[plane[0]], strides[plane[1]], codes[i, centres]
+            if voxels.dtype == np.uint8:
+                kernels.orient(voxels, start, first, second, _direction_table(bins[i]), own)
+            else:
+                a, b = (
+                    voxels[start + s :][: len(own)] - voxels[start - s :][: len(own)].astype(float)
+                    for s in (first, second)
+                )
+                own[:] = direction_bins(a, b, bins[i])
+            if sizes is not None:
+                kernels.measure(voxels, start, first, second, sizes[i, centres])
+        return codes, sizes
+
+    return code
+
+
+@dataclass(frozen=True, kw_only=True)
+class HIGOTOP(VolumeDescriptor):
+    """Counts the directions of the gradient in each plane, in each of `blocks` × `blocks` blocks or other `regions`.
+
+    blocks = "pyramid" gives the 85 blocks of the grids 1, 2, 4 and 8. planes = ["XT", "YT"] is the published XYOT.
+    """
+
+    weighted: ClassVar[bool] = False
+
+    bins: Bins = 8
+    planes: Planes = ALL_PLANES
+
+    def extract(self, clip: Clip) -> Array:
+        clip, volume = grey_volume(clip)
+        coder = gradient_coder(volume, self.planes, [self.bins] * len(self.planes), weighted=self.weighted)
+        counts = self.counts(clip, volume, coder, planes=len(self.planes), bins=self.bins + 1, border=1, reach=1)
+        return normalised(counts[..., :-1]).ravel()
+
+
+@dataclass(frozen=True, kw_only=True)
+class HOGTOP(HIGOTOP):
+    """As higo-top, but each gradient votes its size."""
+
+    weighted: ClassVar[bool] = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class HOG(Pooled):
+    """The XY plane of hog-top, on the apex frame alone."""
+
+    consumes: ClassVar[str] = "clip"
+
+    bins: Bins = 8
+
+    def extract(self, clip: Clip) -> Array:
+        image = apex_image(clip)
+        cells, coder = self.cells(clip, image.shape[1:], 1), gradient_coder(image, ["XY"], [self.bins], weighted=True)
+        return normalised(cells.histograms([coder(0)], 1, self.bins + 1)[..., :-1]).ravel()

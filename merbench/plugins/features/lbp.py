@@ -1,0 +1,133 @@
+"""Local binary patterns, on one image and on three orthogonal planes (Zhao and Pietikäinen 2007)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from merbench import Array, Clip
+from merbench.plugins.features.pooling import Pooled, normalised
+from merbench.plugins.features.volumes import (
+    ALL_PLANES,
+    Coder,
+    Plane,
+    Planes,
+    VolumeDescriptor,
+    apex_image,
+    grey_volume,
+    interior,
+)
+
+Points = Annotated[int, Field(ge=2, le=16)]
+
+
+def circle(plane: Plane, points: int, radius: int, time_radius: int) -> Array:
+    """The (t, y, x) offset of each neighbour."""
+    angles = 2 * np.pi * np.arange(points) / points
+    cos, sin, zero = np.cos(angles), np.sin(angles), np.zeros(points)
+    axes = {
+        "XY": (zero, -radius * sin, radius * cos),
+        "XT": (time_radius * sin, zero, radius * cos),
+        "YT": (time_radius * cos, -radius * sin, zero),
+    }
+    return np.column_stack(axes[plane]).round(12)
+
+
+@cache
+def uniform_bins(points: int) -> Array:
+    """Codes with at most two changes around the circle get a bin each, in rising order. The others share the last."""
+    codes = np.arange(2**points)
+    uniform = np.bitwise_count(codes ^ (codes >> 1 | (codes & 1) << points - 1)) <= 2
+    return np.where(uniform, uniform.cumsum() - 1, uniform.sum())
+
+
+def rebinned(counts: Array, bins: Array, size: int) -> Array:
+    """Adds up the counts of the codes that share a bin."""
+    rows = counts.reshape(-1, counts.shape[-1])
+    places = np.arange(len(rows))[:, None] * size + bins
+    return np.bincount(places.ravel(), rows.ravel(), len(rows) * size).reshape(*counts.shape[:-1], size)
+
+
+def lbp_coder(volume: Array, circles: Sequence[Array], border: int, *, bilinear: bool = False) -> Coder:
+    """One plane of codes for each circle of neighbours."""
+    from merbench.plugins.features import texture_kernels as kernels
+
+    _, height, width = volume.shape
+    voxels, strides = volume.reshape(-1), np.array([height * width, width, 1])
+    codes = np.zeros((len(circles), height * width), np.uint8 if max(map(len, circles)) <= 8 else np.uint16)
+    taps = [_corners(c, strides) if bilinear else (np.floor(c + 0.5).astype(np.int64) @ strides,) for c in circles]
+
+    def code(t: int) -> tuple[Array, None]:
+        start, centres = interior(volume, t, border)
+        for plane, own in zip(codes, taps, strict=True):
+            if bilinear:
+                kernels.compare_between(voxels, start, own[0], own[-1], plane[centres])
+            else:
+                kernels.compare(voxels, start, own[0], plane[centres])
+        return codes, None
+
+    return code
+
+
+def _corners(offsets: Array, strides: Array) -> tuple[Array, ...]:
+    """Four voxels around each neighbour, which lies in a plane, and their weights."""
+    places, weights = np.zeros((len(offsets), 4), np.int64), np.zeros((len(offsets), 4))
+    for k, offset in enumerate(offsets):
+        for tap, corner in enumerate(product(*({np.floor(value), np.ceil(value)} for value in offset))):
+            places[k, tap], weights[k, tap] = np.dot(corner, strides), np.prod(1 - np.abs(offset - corner))
+    return places, weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Patterns:
+    points: Points = 8
+    radius: PositiveInt = 1
+    mapping: Literal["uniform", "full"] = "uniform"
+    sampling: Literal["nearest", "bilinear"] = "nearest"
+
+    def mapped(self, counts: Array) -> Array:
+        if self.mapping == "full":
+            return counts
+        return rebinned(counts, uniform_bins(self.points), self.points * (self.points - 1) + 3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LBPTOP(_Patterns, VolumeDescriptor):
+    """A histogram of each plane's patterns in each of `blocks` × `blocks` blocks, or of other `regions`.
+
+    blocks = "pyramid" gives the 85 blocks of the grids 1, 2, 4 and 8. There are `points` neighbours, `radius` pixels
+    and `time_radius` frames away; that is the radius by default. The "uniform" mapping has 59 bins for 8 points.
+    """
+
+    time_radius: PositiveInt | None = None
+    planes: Planes = ALL_PLANES
+
+    def extract(self, clip: Clip) -> Array:
+        return normalised(self.histograms(*grey_volume(clip))).ravel()
+
+    def histograms(self, clip: Clip, volume: Array) -> Array:
+        """(time blocks, regions, planes, bins) counts."""
+        reach = self.time_radius or self.radius
+        circles = [circle(plane, self.points, self.radius, reach) for plane in self.planes]
+        coder = lbp_coder(volume, circles, self.radius, bilinear=self.sampling == "bilinear")
+        shape = {"planes": len(circles), "bins": 2**self.points, "border": self.radius, "reach": reach}
+        return self.mapped(self.counts(clip, volume, coder, **shape))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LBP(_Patterns, Pooled):
+    """The patterns of the apex frame alone. The parameters are those of lbp-top."""
+
+    consumes: ClassVar[str] = "clip"
+
+    def extract(self, clip: Clip) -> Array:
+        image = apex_image(clip)
+        cells = self.cells(clip, image.shape[1:], self.radius)
+        coder = lbp_coder(
+            image, [circle("XY", self.points, self.radius, 0)], self.radius, bilinear=self.sampling == "bilinear"
+        )
+        return normalised(self.mapped(cells.histograms([coder(0)], 1, 2**self.points))).ravel()

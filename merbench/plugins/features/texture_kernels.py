@@ -1,0 +1,103 @@
+"""The inner loops of the texture descriptors.
+
+A volume is flattened, so a neighbour is a fixed distance away and a whole frame is one vector loop. The codes that
+this gives at a frame's border are meaningless, and no cell includes them.
+"""
+
+import numpy as np
+
+from merbench import Array
+from merbench.jit import kernel
+
+
+@kernel()
+def compare(voxels: Array, start: int, offsets: Array, codes: Array) -> None:
+    """Bit k of each code says whether the voxel `offsets[k]` further on is at least the centre."""
+    centre = voxels[start : start + len(codes)]
+    codes[:] = 0
+    for k in range(len(offsets)):
+        neighbour = voxels[start + offsets[k] : start + offsets[k] + len(codes)]
+        bit, zero = codes.dtype.type(1 << k), codes.dtype.type(0)
+        for i in range(len(codes)):
+            codes[i] |= bit if neighbour[i] >= centre[i] else zero
+
+
+@kernel()
+def compare_between(voxels: Array, start: int, offsets: Array, weights: Array, codes: Array) -> None:
+    """As `compare`, with neighbour k a weighted sum of four voxels."""
+    centre = voxels[start : start + len(codes)]
+    codes[:] = 0
+    for k in range(len(offsets)):
+        a, b, c, d = (
+            voxels[start + offsets[k, 0] :],
+            voxels[start + offsets[k, 1] :],
+            voxels[start + offsets[k, 2] :],
+            voxels[start + offsets[k, 3] :],
+        )
+        wa, wb, wc, wd = weights[k, 0], weights[k, 1], weights[k, 2], weights[k, 3]
+        bit, zero = codes.dtype.type(1 << k), codes.dtype.type(0)
+        for i in range(len(codes)):
+            codes[i] |= bit if wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i] >= centre[i] - 1e-6 else zero
+
+
+@kernel()
+def orient(voxels: Array, start: int, first: int, second: int, table: Array, codes: Array) -> None:
+    """Looks up the direction of the uint8 differences along two strides, in a flattened 511 × 511 table."""
+    a1, a0, b1, b0 = (
+        voxels[start + first :],
+        voxels[start - first :],
+        voxels[start + second :],
+        voxels[start - second :],
+    )
+    places = np.empty(2048, np.uint32)
+    for chunk in range(0, len(codes), len(places)):
+        size, at = np.uint64(min(len(places), len(codes) - chunk)), np.uint64(chunk)
+        for i in range(size):
+            places[i] = (
+                (np.int32(a1[at + i]) - np.int32(a0[at + i]) + 255) * 511
+                + np.int32(b1[at + i])
+                - np.int32(b0[at + i])
+                + 255
+            )
+        for i in range(size):
+            codes[at + i] = table[places[i]]
+
+
+@kernel()
+def measure(voxels: Array, start: int, first: int, second: int, sizes: Array) -> None:
+    """The length of the differences along two strides."""
+    a1, a0, b1, b0 = (
+        voxels[start + first :],
+        voxels[start - first :],
+        voxels[start + second :],
+        voxels[start - second :],
+    )
+    for i in range(len(sizes)):
+        a, b = np.float64(a1[i]) - np.float64(a0[i]), np.float64(b1[i]) - np.float64(b0[i])
+        sizes[i] = np.sqrt(a * a + b * b)
+
+
+@kernel()
+def count(codes: Array, runs: Array, counts: Array) -> None:
+    """Three planes go together where there are three, so that no increment waits for the one before it."""
+    together, one = len(codes) // 3 * 3, np.uint32(1)
+    for plane in range(0, together, 3):
+        a, b, c = codes[plane], codes[plane + 1], codes[plane + 2]
+        for r in range(len(runs)):
+            cell = runs[r, 2]
+            for i in range(runs[r, 0], runs[r, 1]):
+                counts[cell, plane, a[i]] += one
+                counts[cell, plane + 1, b[i]] += one
+                counts[cell, plane + 2, c[i]] += one
+    for plane in range(together, len(codes)):
+        for r in range(len(runs)):
+            for i in range(runs[r, 0], runs[r, 1]):
+                counts[runs[r, 2], plane, codes[plane, i]] += one
+
+
+@kernel()
+def weigh(codes: Array, weights: Array, runs: Array, sums: Array) -> None:
+    for plane in range(len(codes)):
+        for r in range(len(runs)):
+            for i in range(runs[r, 0], runs[r, 1]):
+                sums[runs[r, 2], plane, codes[plane, i]] += weights[plane, i]
