@@ -11,8 +11,8 @@ from merbench.core.parameters import checked_arguments
 from merbench.core.registry import Registry
 
 if TYPE_CHECKING:
+    from merbench.core.dry_run import Plan
     from merbench.core.results import Results
-    from merbench.core.runner import Plan
 
 ExperimentLike = str | Path | Mapping[str, Any]
 
@@ -73,12 +73,12 @@ def dry_run(
     device: str = "auto",
     plugins: Iterable[str | Path] = (),
 ) -> Plan:
-    """Make every check that `run` makes, and count its rows, its fits and what is cached. Nothing is written."""
-    from merbench.core import runner
+    """Make every check that `run` makes, count its rows and fits, and estimate its time. Nothing is written."""
+    from merbench.core.dry_run import plan
     from merbench.core.experiment import read_experiment
     from merbench.report.progress import TerminalProgress
 
-    return runner.plan(read_experiment(experiment, data), Registry(plugins), _folder(out), device, TerminalProgress())
+    return plan(read_experiment(experiment, data), Registry(plugins), _folder(out), device, TerminalProgress())
 
 
 def create(kind: str, name: str, /, *, plugins: Iterable[str | Path] = (), **parameters: Any) -> Any:

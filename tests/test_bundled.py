@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 
+import merbench
+from benchmarks.published_adapters import cdmer_files
+from merbench.core.cache import Cache
+from merbench.core.experiment import read_experiment
+from merbench.core.fingerprints import Fingerprinter
 from merbench.core.metrics import confusion, pooled_scores
+from merbench.core.progress import Progress
+from merbench.core.registry import Registry
+from merbench.core.study import prepare
+
+import layouts
 
 
 def test_the_baselines_on_the_real_composite(run, real_data):
@@ -24,3 +34,49 @@ def test_every_flow_in_the_demo_beats_chance_and_none_is_perfect(run):
             pooled_scores(confusion(own["label"], rng.permutation(own["prediction"]))[1])["uf1"] for _ in range(1000)
         ]
         assert np.percentile(shuffled, 99) < row.uf1 < 1
+
+
+@pytest.mark.parametrize(("table", "rows"), [(3, 10), (4, 8), (5, 4), (6, 12)])
+def test_liongs_tables_run_in_their_reduced_form(run, table, rows):
+    assert len(run(f"liong-table{table}-synthetic").leaderboard) == rows
+
+
+@pytest.mark.parametrize("features", ["lbp", "higo"])
+def test_zhangs_tasks_run_on_the_synthetic_cameras(cli, features):
+    result = cli("run", f"zhang-{features}-top-synthetic", "--jobs", 1)
+    assert result.exit_code == 0, result.output
+    results = merbench.load(f"merbench-runs/zhang-{features}-top-synthetic")
+    board, wide = results.leaderboard, results.by_task().set_index(["pipeline", "score"])
+    assert len(board) == 12 * 10
+    assert board["shared_people"].tolist() == ["CASME2" not in task for task in board["task"]]
+    own = board.query("pipeline == 'sljda'")
+    assert wide.loc[("sljda", "uar"), "mean type-2"] == pytest.approx(own.query("shared_people")["uar"].mean())
+    assert wide.loc[("sljda", "accuracy"), "mean"] == pytest.approx(own["accuracy"].mean())
+    assert "→VIS P" in result.output
+
+
+def test_the_full_tables_fit_the_real_layouts(real_data, tmp_path):
+    smic, flows = layouts.smic(real_data, tmp_path / "smic"), real_data / "megc2019-flow"
+    composite = {
+        "smic": smic,
+        "casme2": layouts.casme2(real_data, tmp_path / "c"),
+        "samm": layouts.samm(real_data, tmp_path / "s"),
+    }
+    sizes = {
+        "liong-table3": ({"smic": smic}, 164, 30), "liong-table4": ({"smic": smic}, 164, 80),
+        "liong-table5": (composite, 442, 16), "liong-table6": (composite, 442, 48),
+        "liong-table6-flow": ({"megc2019": flows}, 442, 48), "megc2019-networks": ({"megc2019": flows}, 442, 4),
+        "cdmer-features": (cdmer_files(real_data), 272, 6 * 26),
+    }  # fmt: skip
+    for name, (data, clips, rows) in sizes.items():
+        study = prepare(read_experiment(name, data), Registry(), Fingerprinter(Cache(tmp_path)), Progress())
+        assert (len(study.samples), len(study.rows)) == (clips, rows), name
+
+
+def test_a_dry_run_estimates_the_time_from_the_longest_checkpoint(real_data, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        merbench.NetworkClassifier, "estimate_seconds", lambda self, X, y, context: self.epochs * len(y) / 1000
+    )
+    plan = merbench.dry_run("liong-table5-flow", tmp_path, data={"megc2019": real_data / "megc2019-flow"}, device="cpu")
+    assert plan.seconds == pytest.approx(2 * 5000 * 67 * 442 / 1000, rel=0.001)
+    assert list(tmp_path.iterdir()) == []

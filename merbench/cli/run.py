@@ -16,7 +16,9 @@ from merbench.cli import options
 @click.option("--jobs", type=int, metavar="N", help="How many cores to use.  [default: all]")
 @click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:N or mps.")
 @options.plugins
-@click.option("--dry-run", is_flag=True, help="Check everything, and count the rows, the fits and what is cached.")
+@click.option(
+    "--dry-run", is_flag=True, help="Check everything, count the rows, fits and cached results, and estimate the time."
+)
 def run(
     experiment: str, out: Path, data: dict[str, str], jobs: int | None, device: str, plugins: list[str], dry_run: bool
 ) -> None:
@@ -28,7 +30,7 @@ def run(
     from merbench.report.terminal import show_plan, show_results
 
     if dry_run:
-        show_plan(merbench.dry_run(experiment, out, data=data, device=device, plugins=plugins))
+        show_plan(merbench.dry_run(experiment, out, data=data, device=device, plugins=plugins), jobs)
         return
     results = merbench.run(experiment, out, data=data, jobs=jobs, device=device, plugins=plugins)
     show_results(results)

@@ -25,10 +25,11 @@ class Step:
     seed: int = field(default=0, compare=False)
 
     @classmethod
-    def first(cls, sample: Sample, fingerprint: str, salt: str) -> Step:
-        """`salt` stands for the versions of the runner and the numeric libraries."""
+    def first(cls, sample: Sample, fingerprint: str, salt: str, own_steps: tuple[Stage, ...] = ()) -> Step:
+        """What every pipeline starts from. `salt` stands for the versions of the runner and the numeric libraries."""
         # Seeds follow from `root`, which therefore stays the same across versions.
-        return cls(make_key("data", fingerprint, salt), "load", fingerprint, argument=(sample.form, sample.content))
+        loading = cls(make_key("data", fingerprint, salt), "load", fingerprint, argument=(sample.form, sample.content))
+        return Chain(Pipeline(own_steps), 0, Device()).preprocessed(loading)
 
     def stages(self) -> list[Stage]:
         return [*(self.parent.stages() if self.parent else []), *([self.stage] if self.stage else [])]

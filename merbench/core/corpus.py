@@ -7,8 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from merbench.core import contracts
 from merbench.core.context import Context
+from merbench.core.data import Array
 from merbench.core.errors import InputError, count, located, some, suggest
 from merbench.core.samples import Lazy, Sample
 from merbench.core.stage import Stage, accepts
@@ -21,14 +24,19 @@ def natural_order(text: str) -> list[tuple[str, int]]:
 
 @dataclass(frozen=True)
 class Source:
-    """One dataset table of an experiment, with the clips that the experiment agrees to do without."""
+    """One dataset table of an experiment, with the clips that it does without, and steps for its clips alone."""
 
     stage: Stage
     exclude: tuple[str, ...] = ()
     skip_missing: bool = False
+    preprocess: tuple[Stage, ...] = ()
 
     def describe(self) -> dict[str, Any]:
-        return self.stage.describe() | {"exclude": list(self.exclude), "skip_missing": self.skip_missing}
+        return self.stage.describe() | {
+            "exclude": list(self.exclude),
+            "skip_missing": self.skip_missing,
+            "preprocess": [stage.describe() for stage in self.preprocess],
+        }
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,19 @@ class Corpus:
     left_out: dict[str, list[str]]
     published: dict[str, dict[str, int]]
     tables: dict[str, str]
+    sources: Mapping[str, Source]
+
+    def own_steps(self, sample: Sample) -> tuple[Stage, ...]:
+        return self.sources[self.tables[sample.id]].preprocess
+
+    def groups(self) -> Array | None:
+        """The region of each feature, if the data holds features and a dataset says."""
+        for name, source in self.sources.items():
+            if hasattr(source.stage.target, "groups") and self.samples[0].form == "features":
+                with located(f"datasets.{name}"), source.stage.blamed(passing=(InputError,)):
+                    if (groups := source.stage.build().groups(np.size(self.samples[0].load()))) is not None:
+                        return np.asarray(groups)
+        return None
 
     def raise_problems(self) -> None:
         if broken := [sample for sample in self.samples if sample.problem]:
@@ -88,7 +109,9 @@ def gather(sources: Mapping[str, Source], *, videos: bool = False) -> Corpus:
         if len(forms := {sample.form: sample.id for sample in samples if not sample.problem}) > 1:
             found = " and ".join(f"{id} is given as {form}" for form, id in forms.items())
             raise InputError(f"{found}. All clips must enter the pipeline at one stage.")
-    return Corpus(samples, dict(left_out), published, dict(zip((sample.id for sample in samples), tables, strict=True)))
+    return Corpus(
+        samples, dict(left_out), published, dict(zip((sample.id for sample in samples), tables, strict=True)), sources
+    )
 
 
 def _listed(stage: Stage, *, videos: bool) -> tuple[list[Sample], dict[str, int]]:

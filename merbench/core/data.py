@@ -92,7 +92,7 @@ class Clip:
 
     def grey(self) -> Clip:
         """A copy with (H, W) frames."""
-        return self.map(to_grey)
+        return self if isinstance(self.frames, np.ndarray) and self.frames.ndim == 3 else self.map(to_grey)
 
 
 @dataclass(frozen=True, eq=False)

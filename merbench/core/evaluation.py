@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -28,13 +28,17 @@ from merbench.core.study import Row, Study
 
 @dataclass(eq=False)
 class Outcome:
-    """A finished row. `reports` are by the clip or fold that they come from; `keys` name the results behind it."""
+    """A finished row. `reports` are by the clip or fold that they come from; `keys` name the results behind it.
+
+    `views` has the first fold's rows in two dimensions, before and after a transductive adapter.
+    """
 
     row: Row
     predictions: pd.DataFrame
     scores: dict[int, dict[ScoreName, float]]
     reports: dict[str, Records]
     keys: list[str]
+    views: dict[str, Array] = field(default_factory=dict)
 
     def mean_scores(self) -> dict[ScoreName, float]:
         values = defaultdict(list)
@@ -147,6 +151,9 @@ class Evaluation:
             stored = self._scheduler.fold(job)
             predictions.append(stored.arrays["predictions"])
             outcome.keys.append(job.key)
+            outcome.views = outcome.views or {
+                name: stored.arrays[name] for name in ("before", "after") if name in stored.arrays
+            }
             outcome.reports[f"seed {seed} fold {job.training.split.name}"] = stored.records
         for point in dict.fromkeys(points):
             if (plan := self._planner.evaluated(row.variant.grid[point], seed)).reports:

@@ -17,6 +17,7 @@ from typing import Any, Protocol
 
 import cloudpickle
 from joblib.externals.loky import ProcessPoolExecutor as ProcessPoolExecutor
+from joblib.externals.loky import process_executor
 from threadpoolctl import threadpool_limits
 
 from merbench.core.cache import Cache
@@ -75,7 +76,7 @@ class Executor:
         if self._workers > 1:
             yield from self._in_workers(queue, wanted)
         elif queue:
-            with _one_thread(), global_generators_kept():
+            with one_thread(), global_generators_kept():
                 for batch in queue:
                     shared: dict[Any, Any] = {}
                     yield from ((job, _attempt(job, self._workspace, shared)) for job in batch if wanted(job))
@@ -146,7 +147,7 @@ def _attempt(job: Job, workspace: Workspace, shared: dict[Any, Any]) -> MethodEr
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """As in a worker: the order of a threaded sum, and so its last bits, depend on the number of threads."""
     import cv2
     import scipy.linalg  # noqa: F401  (it has a BLAS of its own, which must be loaded in order to be limited)
@@ -170,6 +171,8 @@ def start_pool(workers: int, plugin_files: Sequence[PluginFile]) -> ProcessPoolE
 
 
 def _start_worker(plugin_files: Sequence[PluginFile], parent: int) -> None:
+    # loky would take a worker's bounded caches, or the import of PyTorch, for a leak, and restart it.
+    process_executor._MAX_MEMORY_LEAK_SIZE = 2**62
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()
     for file in plugin_files:

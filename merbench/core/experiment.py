@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from merbench.core.bundled import bundled_experiments
 from merbench.core.errors import InputError, located, suggest
+from merbench.core.experiment_files import extended, read_file
 from merbench.core.selection import RULES
 
 MAX_SEEDS = 1000
@@ -62,6 +61,7 @@ class Experiment:
     name: str
     description: str
     protocol: Choice | None
+    default_spotter: Choice | None
     seeds: tuple[int, ...]
     datasets: dict[str, Choice]
     pipelines: dict[str, PipelineTable]
@@ -73,26 +73,10 @@ def read_experiment(
     """From a file, a bundled name, or the same content as a dictionary. `data` is what ``--data`` gives."""
     if isinstance(experiment, Mapping):
         with located("experiment"):
-            return _parse(experiment, "experiment", Path.cwd(), data or {})
-    path = Path(experiment).expanduser()
-    if not path.is_file():
-        if str(experiment) not in bundled_experiments():
-            cure = suggest(
-                str(experiment), [*bundled_experiments(), *(str(file) for file in path.parent.glob("*.toml"))]
-            )
-            raise InputError(f"{experiment}: no such file or bundled experiment. {cure}")
-        path = bundled_experiments()[str(experiment)]
+            return _parse(extended(experiment, Path.cwd()), "experiment", Path.cwd(), data or {})
+    path, content = read_file(experiment)
     with located(str(experiment)):
-        try:
-            content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except tomllib.TOMLDecodeError as error:
-            hint = r" Put a path with backslashes in 'single quotes'." if re.search("escape|hex", str(error)) else ""
-            raise InputError(f"this is not valid TOML: {error}.{hint}") from None
-        except UnicodeDecodeError:
-            raise InputError("a TOML file must be saved as UTF-8") from None
-        except OSError as error:
-            raise InputError(str(error.strerror)) from None
-        return _parse({"name": path.stem} | content, str(experiment), path.absolute().parent, data or {})
+        return _parse(extended({"name": path.stem} | content, path.parent), str(experiment), path.parent, data or {})
 
 
 def parse_slot(slot: str, value: Any) -> tuple[Choice, ...]:
@@ -107,11 +91,17 @@ def parse_slot(slot: str, value: Any) -> tuple[Choice, ...]:
 
 
 def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[str, str | Path]) -> Experiment:
-    _check_keys(content, ("name", "description", "protocol", "seeds", "select", "datasets", "pipelines"), "")
+    _check_keys(
+        content,
+        ("name", "description", "protocol", "seeds", "select", "default_spotter", "datasets", "common", "pipelines"),
+        "",
+    )
     with located("name"):
         name = _folder_name(content.get("name", "experiment"))
     with located("protocol"):
         protocol = Choice.parse(content["protocol"]) if "protocol" in content else None
+    with located("default_spotter"):
+        spotter = Choice.parse(content["default_spotter"]) if "default_spotter" in content else None
     with located("seeds"):
         seeds = _seeds(content.get("seeds", [0]))
     with located("select"):
@@ -121,9 +111,14 @@ def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[
         with located(f"datasets.{key}"):
             datasets[key] = Choice.parse(table)
     tables = _section(content, "pipelines") if content.get("pipelines") else {}
-    pipelines = {key: _pipeline(key, table, select) for key, table in tables.items()}
+    if not isinstance(common := content.get("common", {}), Mapping):
+        raise InputError("common: write a table, headed [common], of what all pipelines share")
+    _check_keys(common, (*SLOTS, "sweep", "tune"), "common.")
+    pipelines = {key: _pipeline(key, table, common, select) for key, table in tables.items()}
     description = str(content.get("description", "")).strip()
-    return Experiment(source, folder, name, description, protocol, seeds, _with_data(datasets, data), pipelines)
+    return Experiment(
+        source, folder, name, description, protocol, spotter, seeds, _with_data(datasets, data), pipelines
+    )
 
 
 def _check_keys(table: Mapping[str, Any], known: tuple[str, ...], prefix: str) -> None:
@@ -163,12 +158,12 @@ def _rule(rule: Any) -> str:
     return str(rule)
 
 
-def _pipeline(name: str, table: Any, select: str) -> PipelineTable:
+def _pipeline(name: str, table: Any, common: Mapping[str, Any], select: str) -> PipelineTable:
     where = f"pipelines.{name}"
     if not isinstance(table, Mapping):
         raise InputError(f"{where}: a pipeline is a table, headed [{where}]")
     _check_keys(table, (*SLOTS, "sweep", "tune", "select"), f"{where}.")
-    stages, grids = {}, {}
+    stages, grids, table = {}, {}, {**common, **table}
     for slot in SLOTS:
         with located(f"{where}.{slot}"):
             stages[slot] = parse_slot(slot, table.get(slot))

@@ -23,6 +23,7 @@ from merbench.core.pipeline import Pipeline
 from merbench.core.stacks import PairwiseJob, Stack
 from merbench.core.stage import Stage, accepts
 from merbench.core.workspace import Running, Workspace, derive_seed
+from merbench.pictures import principal_axes
 
 # Fakes that are made faster than this would take longer to store than to make again.
 STORE_FAKES_FROM_SECONDS = 1.0
@@ -35,6 +36,7 @@ class Training:
     split: Split
     y: Array
     classes: tuple[str, ...]
+    groups: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,9 +137,21 @@ class FoldWork:
             raise MethodError(
                 f"{job.pipeline.adapter[-1].title} makes no predictions. Add a classifier to the pipeline."
             )
+        views = self._views(data) if self._split.illustrated and job.pipeline.transductive else {}
         for answered, codes in answers:
             predictions = np.array(job.training.classes)[codes][np.argsort(self._order)]
-            self._workspace.cache.put(answered.key, Stored({"predictions": predictions}, data.records))
+            self._workspace.cache.put(answered.key, Stored({"predictions": predictions} | views, data.records))
+
+    def _views(self, adapted: _Data) -> dict[str, Array]:
+        """The real training rows and then the test rows, on their two principal axes, before and after adaptation."""
+
+        def view(data: _Data) -> Array:
+            rows = _vectors(np.concatenate([data.train[: len(self._split.train)], data.test[np.argsort(self._order)]]))
+            mean, axes = principal_axes(rows)
+            return (rows - mean) @ axes
+
+        before = self._workspace.recall(f"view of {self._job.data_keys[0]}", lambda: view(self._prepared(0)), np.size)
+        return {"before": before, "after": view(adapted)}
 
     def _prepared(self, adapters: int) -> _Data:
         """The data after that many adapters, with records of its own."""
@@ -153,7 +167,13 @@ class FoldWork:
     def _features(self) -> _Data:
         pipeline = self._job.pipeline
         X = self._job.features.array(self._workspace)
-        data = _Data(X[self._split.train], self._job.training.y, X[self._split.test[self._order]], Records())
+        data = _Data(
+            X[self._split.train],
+            self._job.training.y,
+            X[self._split.test[self._order]],
+            Records(),
+            self._job.training.groups,
+        )
         if pipeline.augmenter:
             data = self._augmented(pipeline.augmenter, data)
         return self._finished_features(pipeline.features, data) if pipeline.features else data

@@ -118,4 +118,10 @@ def _check_tested_once(splits: list[Split], samples: Sequence[Sample]) -> None:
 
 def _shared_person(split: Split, samples: Sequence[Sample]) -> str | None:
     both = {samples[i].person for i in split.train} & {samples[i].person for i in split.test}
+    # Without subject ids, two datasets that name one group of `people` are taken to share some.
+    train, test = (
+        {(s.people, s.dataset) for i in side if (s := samples[i]).people and not s.person}
+        for side in (split.train, split.test)
+    )
+    both |= {f"the people of {people}" for people, a in train for others, b in test if people == others and a != b}
     return min((person for person in both if person is not None), default=None)

@@ -1,4 +1,4 @@
-"""Adds pictures of one clip's flow to the rows: every estimator's side by side, and each one's components."""
+"""Adds pictures to the rows: the flows of one clip, and the two domains before and after adaptation."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from merbench.core.cache import Cache, Stored, make_key
 from merbench.core.clip_work import ClipJob, unpack
 from merbench.core.context import Records
-from merbench.core.data import Flow
+from merbench.core.data import Array, Flow
 from merbench.core.evaluation import Outcome
 from merbench.core.planning import Planner
 from merbench.core.sources import code_of
@@ -28,6 +28,17 @@ class Illustrator(Protocol):
     def flows(self, flows: Mapping[str, Flow], clip: str) -> bytes: ...
 
     def components(self, flow: Flow, title: str) -> bytes: ...
+
+    def domains(self, views: Mapping[str, Array], source: Array, target: Array, title: str) -> bytes: ...
+
+
+def add_domain_pictures(outcomes: Sequence[Outcome], labels: Array, illustrator: Illustrator) -> None:
+    for outcome in outcomes:
+        if outcome.views:
+            split, row = outcome.row.task.splits[0], outcome.row
+            title = f"{row.variant.pipeline} {row.variant.name.removeprefix('default')}".strip() + f", {split.name}"
+            picture = illustrator.domains(outcome.views, labels[split.train], labels[split.test], title)
+            outcome.reports["first fold"] = Records(figures={"domains": picture})
 
 
 def add_flow_pictures(outcomes: Sequence[Outcome], planner: Planner, cache: Cache, illustrator: Illustrator) -> None:

@@ -55,7 +55,7 @@ class Inspector:
         with located(experiment.source):
             self._variants = self._resolver.variants()
             evaluates = study.protocol_of(experiment, self._resolver)[1]
-            self._corpus = study.corpus_of(experiment, registry, self._resolver, evaluates)[1]
+            self._corpus = study.corpus_of(experiment, registry, self._resolver, evaluates)
         self._pipelines = [pipeline for variant in self._variants for pipeline in variant.grid.values()]
 
     def inspect(self, *, quick: bool) -> Inspection:
@@ -77,8 +77,8 @@ class Inspector:
                 elif outcome:
                     found.problems[sample.id] = outcome
                 advance()
-        chains = {Pipeline(pipeline.preprocess) for pipeline in self._pipelines if pipeline.preprocess}
-        if chains and not quick and not found.faults:
+        chains = {Pipeline(pipeline.preprocess) for pipeline in self._pipelines} or {Pipeline()}
+        if not quick and not found.faults:
             self._preprocess([sample for sample in usable if sample.id in found.frames], chains, found)
         found.notes = [
             *corpus.left_out_notes(self._corpus.left_out),
@@ -101,7 +101,7 @@ class Inspector:
         return glimpses
 
     def _glimpse(self, sample: Sample, chain: Chain) -> Glimpse:
-        work, start = self._work(sample)
+        work, start = self._work(sample, own_steps=True)
         with located(sample.id):
             flow = work.result(chain.flow(start, sample.apex)).value
             if sample.form == "flow":
@@ -127,7 +127,7 @@ class Inspector:
     def _preprocess(self, samples: list[Sample], chains: set[Pipeline], found: Inspection) -> None:
         with self._progress.phase("Preprocessing", len(samples)) as advance, global_generators_kept():
             for sample in samples:
-                work, start = self._work(sample)
+                work, start = self._work(sample, own_steps=True)
                 try:
                     for pipeline in chains:
                         work.result(Chain(pipeline, 0, Device()).preprocessed(start))
@@ -135,6 +135,8 @@ class Inspector:
                     found.problems[sample.id] = str(error)
                 advance()
 
-    def _work(self, sample: Sample) -> tuple[ClipWork, Step]:
+    def _work(self, sample: Sample, *, own_steps: bool = False) -> tuple[ClipWork, Step]:
         # No run has this salt, so nothing is taken from the cache.
-        return ClipWork(Workspace(self._cache)), Step.first(sample, sample.id, "inspection")
+        return ClipWork(Workspace(self._cache)), Step.first(
+            sample, sample.id, "inspection", self._corpus.own_steps(sample) * own_steps
+        )

@@ -1,10 +1,11 @@
 """Refuses, before the run, a stage whose declared `needs` the data can't meet."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 
+from merbench.core.corpus import Corpus
 from merbench.core.errors import InputError, describe
 from merbench.core.samples import Sample
 from merbench.core.variants import Variant
@@ -17,13 +18,16 @@ _CURES = {
 }
 
 
-def check_needs(variants: Iterable[Variant], samples: Sequence[Sample]) -> None:
+def check_needs(variants: Iterable[Variant], data: Corpus) -> None:
     """One clip of each dataset is looked at. The stage itself refuses any later one that falls short."""
-    firsts = {sample.dataset: sample for sample in reversed(samples)}.values()
+    firsts = {sample.dataset: sample for sample in reversed(data.samples)}.values()
 
     @cache
     def lacking(need: str) -> str | None:
-        return next((sample.id for sample in firsts if _lacks(sample, need)), None)
+        unhelped = (
+            sample for sample in firsts if not any(need in step.traits.provides for step in data.own_steps(sample))
+        )
+        return next((sample.id for sample in unhelped if _lacks(sample, need)), None)
 
     for variant in variants:
         for pipeline in variant.grid.values():

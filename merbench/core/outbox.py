@@ -45,7 +45,7 @@ class Letter:
             **row.identity,
             "protocol": study.protocol.describe(),
             "seeds": list(study.experiment.seeds),
-            "datasets": {name: stage.describe() for name, stage in study.datasets.items()},
+            "datasets": {name: stage.describe() for name, stage in study.data.sources.items()},
             **row.variant.settings(),
             "tune": plain(study.experiment.pipelines[row.variant.pipeline].tune),
         }

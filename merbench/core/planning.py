@@ -39,7 +39,11 @@ class Planner:
         self.study = study
         self._device = device
         salt = _salt()
-        self._starts = [Step.first(*pair, salt) for pair in zip(study.samples, study.contents, strict=True)]
+        self._starts = [
+            Step.first(sample, content, salt, study.data.own_steps(sample))
+            for sample, content in zip(study.samples, study.contents, strict=True)
+        ]
+        self._groups = study.data.groups()
         self._names = tuple(sample.id for sample in study.samples)
         self._plans: dict[object, ClipPlan] = {}
         self._by_stack: dict[Stack, ClipPlan] = {}
@@ -88,7 +92,7 @@ class Planner:
             author: Stage | None = pipeline.augmenter if output == "fields" else pipeline.features
             stack = Stack(make_key("stack", members), members, self._names, author)
             jobs = [ClipJob(step, name) for step, name in zip(steps, self._names, strict=True)]
-            plan = ClipPlan(stack, jobs, any(stage.traits.reports for stage in per_clip.stages()))
+            plan = ClipPlan(stack, jobs, any(stage.traits.reports for step in steps for stage in step.stages()))
             self._plans[memo] = self._by_stack.setdefault(stack, plan)
         return self._plans[memo]
 
@@ -96,15 +100,18 @@ class Planner:
         if split not in self._trainings:
             labels = self.study.labels[split.train].tolist()
             classes = tuple(sorted(set(labels), key=lambda label: (natural_order(label), label)))
-            self._trainings[split] = Training(split, np.array([classes.index(label) for label in labels]), classes)
+            self._trainings[split] = Training(
+                split, np.array([classes.index(label) for label in labels]), classes, self._groups
+            )
         return self._trainings[split]
 
     def _digest(self, stack: Stack, split: Split) -> str:
         if (stack, split) not in self._members:
             training = self._training(split)
             sides = ["".join([stack.members[i] for i in side.tolist()]) for side in (split.train, split.test)]
+            groups = None if self._groups is None else hashlib.sha256(self._groups.tobytes()).hexdigest()
             self._members[stack, split] = make_key(
-                "members", split.name, split.illustrated, sides, training.y.tolist(), training.classes
+                "members", split.name, split.illustrated, sides, training.y.tolist(), training.classes, groups
             )
         return self._members[stack, split]
 

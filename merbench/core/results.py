@@ -49,10 +49,30 @@ class Results:
         """The rows that failed, each with its ``error`` and ``traceback``."""
         return self.run["failures"]
 
+    def by_task(self) -> pd.DataFrame:
+        """A line for each method and score, with a column for each task, for each group of tasks, and for the mean.
+
+        A method that failed on a task has no mean over it.
+        """
+        board, method = self.leaderboard, ["pipeline", "variant", "selection", "transductive"]
+        tasks, shown = self.run["tasks"], [*self.run["columns"], *(c for c in ("uf1_median", "uf1_last") if c in board)]
+        parts = []
+        for score in shown:
+            wide = board.dropna(subset=score).pivot(index=method, columns="task", values=score).reindex(columns=tasks)
+            means = {f"mean {name}": own for name, own in self.run["task_groups"].items()} | {"mean": tasks}
+            wide = wide.assign(**{name: wide[own].mean(axis=1, skipna=False) for name, own in means.items()})
+            wide.insert(0, "score", score)
+            parts.append(wide.sort_values("mean", ascending=self.run["columns"].get(score) == "low").reset_index())
+        table = pd.concat(parts, ignore_index=True).rename_axis(columns=None)
+        return table.sort_values("selection", key=lambda rules: rules.str.startswith("oracle"), kind="stable")
+
     def save(self) -> None:
         files = {f"{name}.csv": to_csv(getattr(self, name)) for name in _TABLES}
+        if self.leaderboard["task"].nunique() > 1:
+            files["by-task.csv"] = to_csv(self.by_task())
         files["run.json"] = json.dumps(self.run, indent=1, ensure_ascii=False) + "\n"
         with _lock(self.folder):
+            (self.folder / "by-task.csv").unlink(missing_ok=True)
             for name, text in files.items():
                 write_whole(self.folder / name, text.encode())
 
@@ -84,7 +104,8 @@ def to_csv(table: pd.DataFrame) -> str:
         risky = {text: f"'{text}" for text in table[column].unique() if isinstance(text, str) and _FORMULA.match(text)}
         if risky:
             table[column] = table[column].replace(risky)
-    return table.to_csv(index=False, lineterminator="\n")
+    header = [f"'{name}" if _FORMULA.match(str(name)) else name for name in table.columns]
+    return table.to_csv(index=False, header=header, lineterminator="\n")
 
 
 def _read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,7 +13,7 @@ import numpy as np
 from merbench.core import corpus
 from merbench.core.data import Array
 from merbench.core.errors import InputError, MethodError, count, located
-from merbench.core.experiment import Choice, Experiment
+from merbench.core.experiment import Choice, Experiment, parse_slot
 from merbench.core.fingerprints import Fingerprinter
 from merbench.core.folds import Split, Task, check_no_copies, evaluated_stage, tasks_of
 from merbench.core.needs import check_needs
@@ -26,6 +26,7 @@ from merbench.core.stage import Stage
 from merbench.core.variants import Resolver, Variant, check_limits
 
 MAX_FITS = 10_000_000
+_RUNNERS_OPTIONS: Sequence[str] = ("exclude", "skip_missing", "preprocess")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class Study:
     """`contents` has the fingerprint of each sample's content."""
 
     experiment: Experiment
-    datasets: dict[str, corpus.Source]
+    data: corpus.Corpus
     protocol: Stage
     evaluates: str
     samples: list[Sample]
@@ -77,7 +78,11 @@ class Study:
     @cached_property
     def stages(self) -> list[Stage]:
         used = {stage: None for v in self.variants for pipeline in v.grid.values() for stage in pipeline.stages()}
-        return [*(source.stage for source in self.datasets.values()), self.protocol, *used]
+        return [
+            *(stage for source in self.data.sources.values() for stage in (source.stage, *source.preprocess)),
+            self.protocol,
+            *used,
+        ]
 
     @property
     def uses_device(self) -> bool:
@@ -105,24 +110,30 @@ def protocol_of(experiment: Experiment, resolver: Resolver) -> tuple[Stage, str]
             return protocol, evaluated_stage(protocol.build())
 
 
-def corpus_of(
-    experiment: Experiment, registry: Registry, resolver: Resolver, evaluates: str
-) -> tuple[dict[str, corpus.Source], corpus.Corpus]:
+def corpus_of(experiment: Experiment, registry: Registry, resolver: Resolver, evaluates: str) -> corpus.Corpus:
     sources = {}
     for name, choice in experiment.datasets.items():
         with _essential(f"datasets.{name}"):
             known = parameters_of(registry.find("dataset", choice.use).load())
             if "path" in known and known["path"].default is REQUIRED and "path" not in choice.options:
                 raise InputError(f'say where the data is, with --data {name}=PATH or with path = "..."')
-            ours: dict[str, Any] = {
-                key: choice.options[key] for key in ("exclude", "skip_missing") if key in choice.options.keys() - known
-            }
-            stage = resolver.stage(
-                "dataset", Choice(choice.use, {k: v for k, v in choice.options.items() if k not in ours})
+            theirs = dict(choice.options)
+            ours = {key: theirs.pop(key) for key in _RUNNERS_OPTIONS if key in theirs and key not in known}
+            with located("preprocess"):
+                steps = tuple(
+                    resolver.stage("preprocess", step) for step in parse_slot("preprocess", ours.get("preprocess"))
+                )
+            sources[name] = corpus.Source(
+                resolver.stage("dataset", Choice(choice.use, theirs)), *_exclusions(ours), steps
             )
-            sources[name] = corpus.Source(stage, *_exclusions(ours))
     with _essential("datasets", name_key=False):
-        return sources, corpus.gather(sources, videos=evaluates == "intervals")
+        found = corpus.gather(sources, videos=evaluates == "intervals")
+    for name, source in sources.items():
+        if any(step.traits.consumes != "clip" or found.samples[0].form != "clip" for step in source.preprocess):
+            raise InputError(
+                f"datasets.{name}.preprocess: it takes steps that work on frames, for data that has frames"
+            )
+    return found
 
 
 def prepare(experiment: Experiment, registry: Registry, prints: Fingerprinter, progress: Progress) -> Study:
@@ -133,12 +144,13 @@ def prepare(experiment: Experiment, registry: Registry, prints: Fingerprinter, p
             raise InputError("pipelines: add at least one table, headed [pipelines.NAME]")
         variants = resolver.variants()
         protocol, evaluates = protocol_of(experiment, resolver)
-        datasets, found = corpus_of(experiment, registry, resolver, evaluates)
+        found = corpus_of(experiment, registry, resolver, evaluates)
         found.raise_problems()
         samples, left_out = found.samples, found.left_out
         for variant in variants:
             _check_fit(variant, samples[0].form, evaluates)
-        check_needs(variants, samples)
+        check_needs(variants, found)
+        _check_lengths(samples)
         with _essential("protocol"):
             tasks = tasks_of(protocol, samples)
         _check_size(experiment, variants, tasks)
@@ -158,7 +170,7 @@ def prepare(experiment: Experiment, registry: Registry, prints: Fingerprinter, p
                 )
         contents = _fingerprints(samples, prints, progress)
         notes += [*found.departures(), *corpus.remarks(samples)]
-        study = Study(experiment, datasets, protocol, evaluates, samples, contents, tasks, variants, notes, left_out)
+        study = Study(experiment, found, protocol, evaluates, samples, contents, tasks, variants, notes, left_out)
         with located("datasets"):
             for task in tasks:
                 for split in task.splits:
@@ -206,6 +218,13 @@ def _check_size(experiment: Experiment, variants: list[Variant], tasks: list[Tas
     fits = per_fold * len(experiment.seeds) * sum(len(task.splits) for task in tasks)
     if fits > MAX_FITS:
         raise InputError(f"pipelines: the experiment needs {fits:,} fits, and the limit is {MAX_FITS:,}. Split it up.")
+
+
+def _check_lengths(samples: list[Sample]) -> None:
+    shapes = {s.content.shape: s.id for s in reversed(samples) if isinstance(s.content, np.ndarray)}
+    if len(shapes) > 1:
+        found = " and ".join(f"{clip} has {'×'.join(map(str, shape))}" for shape, clip in shapes.items())
+        raise InputError(f"datasets: the features differ in length: {found}. Extract them with the same settings.")
 
 
 def _check_classes(samples: list[Sample], tasks: list[Task]) -> None:

@@ -44,6 +44,8 @@ def summarise(
         "synthetic": study.synthetic,
         "evaluates": study.evaluates,
         "columns": columns,
+        "tasks": [task.name for task in study.tasks],
+        "task_groups": _task_groups(study),
         "experiment": _resolved(study),
         "data": _data(study),
         "left_out": study.left_out,
@@ -123,6 +125,11 @@ def _leaderboard(study: Study, outcomes: Sequence[Outcome], columns: dict[str, s
     return board.drop(columns=["_task", "_oracle"]).reset_index(drop=True)
 
 
+def _task_groups(study: Study) -> dict[str, list[str]]:
+    groups, tasks = getattr(study.protocol.build(), "task_groups", {}), {task.name for task in study.tasks}
+    return {name: list(own) for name, own in groups.items() if tasks.issuperset(own)}
+
+
 def _led_by(table: pd.DataFrame, first: list[str]) -> pd.DataFrame:
     return table.reindex(columns=[*first, *(column for column in table if column not in first)])
 
@@ -134,7 +141,7 @@ def _resolved(study: Study) -> dict[str, Any]:
         "description": experiment.description,
         "protocol": study.protocol.describe(),
         "seeds": list(experiment.seeds),
-        "datasets": {name: stage.describe() for name, stage in study.datasets.items()},
+        "datasets": {name: stage.describe() for name, stage in study.data.sources.items()},
         "pipelines": [
             {
                 "pipeline": variant.pipeline,

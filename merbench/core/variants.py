@@ -68,6 +68,9 @@ class Resolver:
         return stage
 
     def default(self, kind: str) -> Stage:
+        if kind == "spotter" and self._experiment.default_spotter:
+            with located("default_spotter"):
+                return self.stage(kind, self._experiment.default_spotter)
         return self.stage(kind, Choice(self._registry.defaults[kind]))
 
     def variants(self) -> list[Variant]:

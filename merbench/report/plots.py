@@ -6,9 +6,6 @@ import csv
 import io
 import textwrap
 from collections.abc import Mapping, Sequence
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
@@ -17,13 +14,11 @@ from merbench import motion, pictures
 from merbench.core.context import to_png
 from merbench.core.data import Array, Flow
 from merbench.core.metrics import confusion
+from merbench.report.sketches import confusion_picture, domains_picture
 
 if TYPE_CHECKING:
-    from PIL.ImageFont import FreeTypeFont
-
     from merbench.core.outbox import Letter
 
-MAX_LABELLED_CLASSES = 20
 _NINE = {
     "p": "p",
     "q": "q",
@@ -48,6 +43,9 @@ class Illustrator:
         seeds = len({line["seed"] for line in lines})
         title = letter.name + (f", {seeds} seeds pooled" if seeds > 1 else "")
         return {"confusion-matrix.png": confusion_picture(classes, counts, title)}
+
+    def domains(self, views: Mapping[str, Array], source: Array, target: Array, title: str) -> bytes:
+        return domains_picture(views, source, target, title)
 
     def flows(self, flows: Mapping[str, Flow], clip: str) -> bytes:
         rows = {plane: [getattr(flow, plane) for flow in flows.values()] for plane in "pq"}
@@ -82,55 +80,3 @@ def flow_colours(flow: Flow) -> tuple[Array, float]:
         np.ones(size.shape) if flow.mask is None else flow.mask,
     )
     return hsv_to_rgb(np.dstack([hue, np.minimum(size / (largest or 1), 1) * shown, 0.6 + 0.4 * shown])), largest
-
-
-def shade(share: float) -> tuple[int, ...]:
-    """From white to dark blue."""
-    return tuple(
-        round(light + share * (dark - light)) for light, dark in zip((247, 251, 255), (8, 60, 130), strict=True)
-    )
-
-
-def confusion_picture(classes: Sequence[str], counts: Array, title: str) -> bytes:
-    """Each cell is shaded by its share of the true class, so that a small class shows as clearly as a large one.
-
-    Every row of a sweep gets one, and Matplotlib would take longer to draw it than the row took to compute.
-    """
-    from PIL import Image, ImageDraw
-
-    labelled = len(classes) <= MAX_LABELLED_CLASSES
-    cell, left, top = max(100 if len(classes) <= 7 else 56 if labelled else 800 // len(classes), 1), 150, 112
-    side = cell * len(classes)
-    image = Image.new("RGB", (max(left + side + 20, 470), top + side + 20), "white")
-    draw, font = ImageDraw.Draw(image), _font(14 if cell == 100 else 11)
-    draw.multiline_text((12, 10), textwrap.fill(title, image.width // 9, max_lines=3), "black", _font(14))
-    draw.text((left + side / 2, top - 32), "Predicted", "dimgrey", _font(14), "mm")
-    draw.text((left - 10, top - 12), "True", "dimgrey", _font(14), "rm")
-    for (true, predicted), share in np.ndenumerate(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)):
-        x, y = left + predicted * cell, top + true * cell
-        draw.rectangle((x, y, x + cell, y + cell), shade(share), "white" if labelled else None)
-        if labelled:
-            text, colour = f"{counts[true, predicted]}\n{share:.0%}", "white" if share > 0.55 else "black"
-            draw.multiline_text((x + cell / 2, y + cell / 2), text, colour, font, "mm", align="center")
-    for position, name in enumerate(classes if labelled else ()):
-        middle = (position + 0.5) * cell
-        draw.text((left - 10, top + middle), _cut(name, 17), "black", font, "rm")
-        draw.text((left + middle, top - 12), _cut(name, 11 if cell == 100 else 8), "black", font, "mm")
-    png = io.BytesIO()
-    image.save(png, "png", compress_level=1)
-    return png.getvalue()
-
-
-def _cut(name: str, length: int) -> str:
-    name = " ".join(name.split())
-    return name if len(name) <= length else name[: length - 1] + "…"
-
-
-@cache
-def _font(size: int) -> FreeTypeFont:
-    from PIL import ImageFont
-
-    spec = find_spec("matplotlib")
-    assert spec
-    assert spec.origin
-    return ImageFont.truetype(Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf", size)

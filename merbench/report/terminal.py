@@ -16,12 +16,12 @@ from merbench.core.errors import count, some
 if TYPE_CHECKING:
     import pandas as pd
 
+    from merbench.core.dry_run import Plan
     from merbench.core.results import Results
-    from merbench.core.runner import Plan
 
 MAX_LINES = 40
 SYNTHETIC = "SYNTHETIC DATA: drawn faces. These scores say nothing about real micro-expressions."
-_HEADINGS = {"uf1": "UF1", "uar": "UAR", "accuracy": "Accuracy"}
+HEADINGS = {"uf1": "UF1", "uar": "UAR", "accuracy": "Accuracy"}
 _MARKS = {
     "transductive": ("T", "transductive: an adapter learned from the unlabelled test data"),
     "shared_people": ("P", "the training and test sides share people"),
@@ -49,14 +49,17 @@ def show_results(results: Results) -> None:
     if results.run["synthetic"]:
         screen.print(SYNTHETIC, style="bold yellow", soft_wrap=True)
     oracle = board["selection"].astype(str).str.startswith("oracle")
-    for (task, peeked), rows in board.groupby([board["task"], oracle], sort=False):
-        title = f"{results.run['name']}: {task}, {count(rows['clips'].iloc[0], 'clip')}"
-        title += f", mean of {rows['seeds'].iloc[0]} seeds" if rows["seeds"].iloc[0] > 1 else ""
-        title += ". ORACLE rows, chosen on the test labels" if peeked else ""
-        screen.print(f"\n{title}", style="bold")
-        screen.print(_leaderboard(rows.head(MAX_LINES), list(results.run["columns"]), _by_dataset(results, task)))
-        if len(rows) > MAX_LINES:
-            screen.print(f"… and {count(len(rows) - MAX_LINES, 'more row')} in leaderboard.csv")
+    if board["task"].nunique() > 1:
+        _show_by_task(screen, results)
+    else:
+        for peeked, rows in board.groupby(oracle):
+            task = rows["task"].iloc[0]
+            screen.print(
+                f"\n{_title(results, f'{task}, ' + count(rows['clips'].iloc[0], 'clip'), bool(peeked))}", style="bold"
+            )
+            screen.print(_leaderboard(rows.head(MAX_LINES), list(results.run["columns"]), _by_dataset(results, task)))
+            if len(rows) > MAX_LINES:
+                screen.print(f"… and {count(len(rows) - MAX_LINES, 'more row')} in leaderboard.csv")
     screen.print()
     for column, (mark, meaning) in _MARKS.items():
         if board[column].any():
@@ -70,7 +73,51 @@ def show_results(results: Results) -> None:
         screen.print("The tracebacks are in run.json.")
 
 
-def show_plan(plan: Plan) -> None:
+def _title(results: Results, what: str, peeked: bool) -> str:
+    seeds = len(results.run["experiment"]["seeds"])
+    title = f"{results.run['name']}: {what}" + (f", mean of {seeds} seeds" if seeds > 1 else "")
+    return title + ". ORACLE rows, chosen on the test labels" * peeked
+
+
+def _show_by_task(screen: Console, results: Results) -> None:
+    """A method × task table for each score, in as many parts as the terminal's width needs."""
+    board, wide = results.leaderboard, results.by_task()
+    shared = set(board.loc[board["shared_people"], "task"])
+    for (peeked, score), rows in wide.groupby([wide["selection"].str.startswith("oracle"), "score"], sort=False):
+        rows, percent = rows.head(MAX_LINES), score.partition("_")[0] in HEADINGS
+        screen.print(f"\n{_title(results, heading(score) + ' in %' * percent, bool(peeked))}", style="bold")
+        names = [row_name(row) + " T" * row["transductive"] for _, row in rows.iterrows()]
+        columns = {
+            task.replace("->", "\n→") + " P" * (task in shared): [
+                "failed" if value != value else f"{100 * value:.1f}" if percent else f"{value:.3f}"
+                for value in rows[task]
+            ]
+            for task in rows.columns[rows.columns.get_loc("score") + 1 :]
+        }
+        width = max(max(map(len, [*name.splitlines(), *cells])) for name, cells in columns.items()) + 3
+        fitting = max((screen.width - min(max(map(len, names)), 30) - 1) // width, 1)
+        for start in range(0, len(columns), fitting):
+            part = list(columns)[start : start + fitting]
+            screen.print(
+                table(["Method", *part], zip(names, *(columns[name] for name in part), strict=True), numbers=part)
+            )
+    if len(board.groupby(["pipeline", "variant"])) > MAX_LINES:
+        screen.print(f"Each table shows up to {MAX_LINES} methods. All are in by-task.csv.")
+
+
+def heading(score: str) -> str:
+    name, _, point = score.partition("_")
+    beside = {"median": " of the median grid point", "last": " at the last checkpoint"}
+    return HEADINGS[name] + beside.get(point, "") if name in HEADINGS and point in ("", *beside) else score
+
+
+def row_name(row: Mapping[str, Any]) -> str:
+    return str(row["pipeline"] + ("" if row["variant"] == "default" else f" [{row['variant']}]"))
+
+
+def show_plan(plan: Plan, jobs: int | None) -> None:
+    from joblib import cpu_count
+
     screen = console()
     if plan.synthetic:
         screen.print(SYNTHETIC, style="bold yellow", soft_wrap=True)
@@ -83,8 +130,17 @@ def show_plan(plan: Plan) -> None:
     screen.print()
     for noun, (needed, cached) in plan.work.items():
         screen.print(f"{noun.capitalize()}: {needed:,} needed, {cached:,} cached")
+    cores, untimed = max(jobs or cpu_count(), 1), f", without {some(plan.untimed)}" if plan.untimed else ""
+    screen.print(f"Estimated time: about {_duration(plan.seconds / cores)} on {count(cores, 'core')}{untimed}")
     for note in plan.notes:
         screen.print(f"Note: {note}", soft_wrap=True)
+
+
+def _duration(seconds: float) -> str:
+    unit, size = next(
+        (u, s) for u, s in (("days", 86400), ("hours", 3600), ("minutes", 60), ("s", 1)) if seconds >= 2 * s or s == 1
+    )
+    return f"{seconds / size:.0f} {unit}"
 
 
 def _by_dataset(results: Results, task: str) -> pd.DataFrame:
@@ -101,10 +157,13 @@ def _leaderboard(rows: pd.DataFrame, scores: list[str], by_dataset: pd.DataFrame
         columns["Variant"] = rows["variant"].replace("default", "")
     marks = [[mark for column, (mark, _) in _MARKS.items() if row[column]] for _, row in rows.iterrows()]
     columns["Selection"] = [" ".join([rule, *letters]) for rule, letters in zip(rows["selection"], marks, strict=True)]
-    numbers = {_HEADINGS.get(name, name): rows[name] for name in scores}
+    numbers = {heading(name): rows[name] for name in scores}
+    for column, name in (("uf1_last", "UF1\nlast epoch"), ("uf1_median", "UF1\nmedian point")):
+        if column in rows and rows[column].notna().any():
+            numbers[name], by_dataset = rows[column], by_dataset.iloc[:, :0]
     parts = by_dataset.reindex(list(zip(rows["pipeline"], rows["variant"], strict=True)))
     numbers |= {f"{dataset}\n{next(iter(numbers))}": parts[dataset] for dataset in parts}
-    columns |= {name: [f"{value:.4f}" for value in values] for name, values in numbers.items()}
+    columns |= {name: [f"{value:.4f}" * (value == value) for value in values] for name, values in numbers.items()}
     return table(list(columns), zip(*columns.values(), strict=True), numbers=("#", *numbers))
 
 
@@ -112,5 +171,5 @@ def _grouped(messages: Iterable[tuple[str, Mapping[str, str]]]) -> list[str]:
     """Each message once, after the rows that it is about."""
     rows: dict[str, dict[str, None]] = defaultdict(dict)
     for message, row in messages:
-        rows[message][row["pipeline"] + ("" if row["variant"] == "default" else f" [{row['variant']}]")] = None
+        rows[message][row_name(row)] = None
     return [f"{some(list(names), 3)}: {message}" for message, names in rows.items()]

@@ -123,3 +123,29 @@ def test_create_checks_parameters_as_a_file_does():
     assert merbench.create("features", "flow-image", components=["p"], size=np.int64(4)).components == ("p",)
     with pytest.raises(merbench.InputError, match='Did you mean "warps"'):
         merbench.create("flow", "tvl1", warp=1)
+
+
+def test_a_file_extends_another_stage_by_stage(tmp_path):
+    from merbench.core.experiment import read_experiment
+
+    (tmp_path / "base.toml").write_text(
+        "seeds = [1]\n[datasets.a]\nuse = 'synthetic'\n[common]\nflow = 'rlof'\nclassifier = "
+        "'svm'\n[pipelines.p]\nfeatures = 'hoof'"
+    )
+    (tmp_path / "mine.toml").write_text(
+        "extends = 'base.toml'\n[datasets.b]\nuse = 'synthetic'\n[pipelines.p]\nflow = 'tvl1'"
+    )
+    mine = read_experiment(tmp_path / "mine.toml")
+    stages = {slot: steps[0].use for slot, steps in mine.pipelines["p"].stages.items() if steps}
+    assert (mine.name, mine.seeds, list(mine.datasets)) == ("mine", (1,), ["b"])
+    assert stages == {"flow": "tvl1", "features": "hoof", "classifier": "svm"}
+
+
+def test_a_datasets_own_preprocessing_touches_no_other(run):
+    tables = {
+        "small": TINY,
+        "large": TINY
+        | {"height": 120, "width": 100, "seed": 1, "preprocess": {"use": "resize", "height": 60, "width": 50}},
+    }
+    plan = experiment(None, p=BI_WOOF | {"augmenter": "mirror"}) | {"datasets": tables}
+    assert len(run(plan).predictions) == 48

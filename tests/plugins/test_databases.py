@@ -2,13 +2,13 @@ import io
 import shutil
 from collections import Counter
 
-import layouts
 import numpy as np
 import pandas as pd
 import pytest
 
 from merbench import InputError, create
 
+import layouts
 from helpers import BI_WOOF, experiment, texture, write_image
 
 

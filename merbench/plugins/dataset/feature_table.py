@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import PositiveInt
 
 from merbench import Array, InputError, Sample
 from merbench.plugins.dataset.labels import LabelMap, relabelled
@@ -19,7 +20,8 @@ class FeatureTable:
 
     `x`, `y`, `subject` and `clip` are the keys or columns; the last two are also found under those very names. In a
     table, `x` is a list of columns, a pattern such as "lbp_*", or by default every other column. `labels` renames
-    classes, and `people` names a group of datasets whose subject ids mean the same people.
+    classes, and `people` names a group of datasets whose subject ids mean the same people. `regions` says that the
+    features are those of so many facial regions, one after the other, as region-aware adapters need.
     """
 
     path: Path
@@ -29,6 +31,12 @@ class FeatureTable:
     clip: str | None = None
     labels: LabelMap | None = None
     people: str = ""
+    regions: PositiveInt | None = None
+
+    def groups(self, length: int) -> Array | None:
+        if self.regions and length % self.regions:
+            raise InputError(f"regions: {length:,} features don't split into {self.regions} equal parts")
+        return np.arange(length) // (length // self.regions) if self.regions else None
 
     def samples(self) -> list[Sample]:
         X, columns = self._from_arrays() if self.path.suffix.lower() in (".npz", ".mat") else self._from_table()

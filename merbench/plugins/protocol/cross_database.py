@@ -1,8 +1,9 @@
 """Train on one database, and test on another."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import chain, permutations
 from typing import ClassVar
 
 from merbench import Fold, InputError, Sample
@@ -12,18 +13,28 @@ from merbench import Fold, InputError, Sample
 class CrossDatabase:
     """Each of the `tasks` is "SOURCE->TARGET"; by default there is one for every ordered pair. "A+B->C" joins sources.
 
-    The names are those of the experiment's dataset tables or, if it has one table, of the databases within it.
+    The names are those of the experiment's dataset tables or, if it has one table, of the databases within it. `tasks`
+    may be a table of lists, and each list then gets a mean of its own.
     """
 
     shares_people: ClassVar[bool] = True
 
-    tasks: tuple[str, ...] = ()
+    tasks: tuple[str, ...] | dict[str, tuple[str, ...]] = ()
+
+    @property
+    def task_groups(self) -> dict[str, list[str]]:
+        groups = self.tasks if isinstance(self.tasks, dict) else {}
+        return {
+            name: [re.sub(r"\s*(->|\+)\s*", r"\1", task.replace("→", "->").strip()) for task in tasks]
+            for name, tasks in groups.items()
+        }
 
     def folds(self, samples: Sequence[Sample]) -> Iterator[Fold]:
         domains = list(dict.fromkeys(sample.domain for sample in samples))
         if len(domains) < 2:
             raise InputError(f'cross-database needs two datasets or more, and there is only "{domains[0]}". Add one.')
-        pairs = [_sides(task, domains) for task in self.tasks] or [([a], [b]) for a, b in permutations(domains, 2)]
+        tasks = dict.fromkeys(chain(*self.tasks.values()) if isinstance(self.tasks, dict) else self.tasks)
+        pairs = [_sides(task, domains) for task in tasks] or [([a], [b]) for a, b in permutations(domains, 2)]
         for sides in pairs:
             name = "->".join("+".join(side) for side in sides)
             train, test = ([i for i, sample in enumerate(samples) if sample.domain in side] for side in sides)
