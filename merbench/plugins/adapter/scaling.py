@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from merbench import Adapted, Array, InputError
+from merbench.plugins.state import ArrayState
 
 
 def unit_rows(X: Array, order: int = 2) -> Array:
@@ -15,42 +16,57 @@ def unit_rows(X: Array, order: int = 2) -> Array:
     return X / np.where(norms > 0, norms, 1)
 
 
-def standardised(X: Array, reference: Array) -> Array:
-    """By the columns' mean and standard deviation in `reference`. A column that is constant there becomes 0."""
-    reference = np.asarray(reference, dtype=np.float64)
+def column_statistics(X: Array) -> tuple[Array, Array]:
+    """Each column's mean, and its standard deviation, which for a constant column is infinite so that it becomes 0."""
+    X = np.asarray(X, dtype=np.float64)
     # Rounding leaves a constant column a tiny deviation, so constancy is read from the range.
-    deviation = np.where(np.ptp(reference, axis=0) > 0, reference.std(axis=0), 0)
-    return (X - reference.mean(axis=0)) / np.where(deviation > 0, deviation, np.inf)
+    deviation = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 0)
+    return X.mean(axis=0), np.where(deviation > 0, deviation, np.inf)
 
 
-class _Scaling:
+def standardised(X: Array) -> Array:
+    mean, deviation = column_statistics(X)
+    return (X - mean) / deviation
+
+
+class _Scaling(ArrayState):
     transductive: ClassVar[bool] = False
     uses: ClassVar[tuple[str, ...]] = ()
 
+    def adapt(self, Xs: Array, ys: Array, Xt: Array) -> Adapted:
+        return Adapted(self.transform(Xs), self.transform(Xt))
 
-@dataclass(frozen=True)
+    def transform(self, X: Array) -> Array:
+        raise NotImplementedError
+
+
 class L1(_Scaling):
-    def adapt(self, Xs: Array, ys: Array, Xt: Array) -> Adapted:
-        return Adapted(unit_rows(Xs, 1), unit_rows(Xt, 1))
+    def transform(self, X: Array) -> Array:
+        return unit_rows(X, 1)
 
 
-@dataclass(frozen=True)
 class Unit(_Scaling):
-    def adapt(self, Xs: Array, ys: Array, Xt: Array) -> Adapted:
-        return Adapted(unit_rows(Xs), unit_rows(Xt))
+    def transform(self, X: Array) -> Array:
+        return unit_rows(X)
 
 
-@dataclass(frozen=True)
 class Standardise(_Scaling):
+    fitted = ("_mean", "_deviation")
+
     def adapt(self, Xs: Array, ys: Array, Xt: Array) -> Adapted:
-        return Adapted(standardised(Xs, Xs), standardised(Xt, Xs))
+        self._mean, self._deviation = column_statistics(Xs)
+        return super().adapt(Xs, ys, Xt)
+
+    def transform(self, X: Array) -> Array:
+        return (X - self._mean) / self._deviation
 
 
 @dataclass(frozen=True)
-class ZScore(_Scaling):
+class ZScore:
     """Each side by its own statistics, a strong adaptation in itself. The test side needs two clips or more."""
 
     transductive: ClassVar[bool] = True
+    uses: ClassVar[tuple[str, ...]] = ()
 
     def adapt(self, Xs: Array, ys: Array, Xt: Array) -> Adapted:
         if len(Xt) < 2:
@@ -58,4 +74,4 @@ class ZScore(_Scaling):
                 'the test side has one clip, which is too small to have statistics of its own. Use "standardise", '
                 "which takes them from the training side."
             )
-        return Adapted(standardised(Xs, Xs), standardised(Xt, Xt))
+        return Adapted(standardised(Xs), standardised(Xt))

@@ -33,7 +33,7 @@ class SCL(Adapter):
         if (count := min(self.pivots, X.shape[1] // 2)) < self.pivots:
             context.note(f"pivots = {self.pivots} is more than half of the features, so {count} were used")
         Xs, Y = X[: len(ys)], one_hot(ys)
-        strength = np.abs(standardised(Y, Y).T @ standardised(Xs, Xs)).max(axis=0)
+        strength = np.abs(standardised(Y).T @ standardised(Xs)).max(axis=0)
         order = np.argsort(-strength.round(9), kind="stable")
         pivots, others = X[:, order[:count]], np.sort(order[count:])
         K = X[:, others] @ X[:, others].T

@@ -8,14 +8,16 @@ from pydantic import PositiveInt
 
 from merbench import Array, InputError
 from merbench.plugins.classifier.pairwise import squared_distances
+from merbench.plugins.state import ArrayState
 
 
 @dataclass
-class KNN:
+class KNN(ArrayState):
     """Euclidean. Of equally near rows the first counts, and a tied vote goes to the class with the nearest row."""
 
     uses: ClassVar[tuple[str, ...]] = ()
     pairwise_name: ClassVar[str] = "squared distances"
+    fitted = ("_X", "_y")
 
     k: PositiveInt = 1
 
@@ -25,11 +27,18 @@ class KNN:
     def fit(self, X: Array, y: Array, pairwise: Array | None = None) -> Self:
         if self.k > len(y):
             raise InputError(f"k = {self.k}, and there are only {len(y)} training rows")
-        self._X, self._y = np.asarray(X), np.asarray(y)
+        self._X, self._y = X, np.asarray(y)
         return self
 
     def predict(self, X: Array, pairwise: Array | None = None) -> Array:
-        distances = self.pairwise(X, self._X) if pairwise is None else pairwise
-        nearest = self._y[np.argsort(distances, axis=1, kind="stable")[:, : self.k]]
+        nearest = self._nearest(X, pairwise)
         votes = (nearest[:, :, None] == nearest[:, None, :]).sum(axis=2)
         return nearest[np.arange(len(nearest)), votes.argmax(axis=1)]
+
+    def predict_scores(self, X: Array) -> Array:
+        """Each class's share of the neighbours."""
+        return (self._nearest(X, None)[..., None] == np.unique(self._y)).mean(axis=1)
+
+    def _nearest(self, X: Array, pairwise: Array | None) -> Array:
+        distances = self.pairwise(X, self._X) if pairwise is None else pairwise
+        return self._y[np.argsort(distances, axis=1, kind="stable")[:, : self.k]]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from merbench import Array
+from merbench import Array, InputError
 
 
 def as_rows(X: Array) -> Array:
@@ -18,3 +18,13 @@ def dot_products(A: Array, B: Array) -> Array:
 def squared_distances(A: Array, B: Array) -> Array:
     a, b = (np.einsum("ij,ij->i", rows, rows) for rows in (as_rows(A), as_rows(B)))
     return np.maximum(a[:, None] + b - 2 * dot_products(A, B), 0)
+
+
+def chi_squared(A: Array, B: Array) -> Array:
+    """Σ (a − b)² / (a + b), with 0/0 = 0."""
+    from merbench.plugins.classifier.pairwise_kernels import chi_squared_rows
+
+    a, b = (np.ascontiguousarray(as_rows(X)) for X in (A, B))
+    if a.min() < 0 or b.min() < 0:
+        raise InputError("χ² needs features without negative values. Use histograms, unscaled, or another kernel.")
+    return chi_squared_rows(a, b, A is B)

@@ -8,13 +8,15 @@ from pydantic import PositiveFloat, PositiveInt
 
 from merbench import Array
 from merbench.plugins.classifier.pairwise import as_rows
+from merbench.plugins.state import ArrayState
 
 
 @dataclass
-class Softmax:
+class Softmax(ArrayState):
     """Multinomial logistic regression with an L2 penalty, whose inverse strength is `C`."""
 
     uses: ClassVar[tuple[str, ...]] = ()
+    fitted = ("_classes", "_weights", "_offsets")
 
     C: PositiveFloat = 1.0
     class_weight: Literal["none", "balanced"] | None = "none"
@@ -24,11 +26,19 @@ class Softmax:
         from sklearn.linear_model import LogisticRegression
 
         self._classes = np.unique(y)
+        self._weights, self._offsets = np.zeros((len(self._classes), np.size(X[0]))), np.zeros(len(self._classes))
         if len(self._classes) > 1:
             weights = "balanced" if self.class_weight == "balanced" else None
-            self._model = LogisticRegression(C=self.C, class_weight=weights, max_iter=self.iterations)
-            self._model.fit(as_rows(X), y, sample_weight)
+            model = LogisticRegression(C=self.C, class_weight=weights, max_iter=self.iterations)
+            model.fit(as_rows(X), y, sample_weight)
+            # Of two classes, only the second has weights.
+            self._weights[-len(model.coef_) :], self._offsets[-len(model.coef_) :] = model.coef_, model.intercept_
         return self
 
     def predict(self, X: Array) -> Array:
-        return self._model.predict(as_rows(X)) if len(self._classes) > 1 else self._classes.repeat(len(X))
+        return self._classes[self.predict_scores(X).argmax(axis=1)]
+
+    def predict_scores(self, X: Array) -> Array:
+        from scipy.special import softmax
+
+        return softmax(as_rows(X) @ self._weights.T + self._offsets, axis=1)

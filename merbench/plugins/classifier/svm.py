@@ -1,58 +1,97 @@
 """LIBSVM's C-SVC, on a kernel matrix that is derived from the runner's pairwise one."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, PositiveInt
 
 from merbench import Array
-from merbench.plugins.classifier.pairwise import dot_products, squared_distances
+from merbench.plugins.classifier.pairwise import chi_squared, dot_products, squared_distances
+from merbench.plugins.state import ArrayState
+
+_PAIRWISE = {"linear": dot_products, "poly": dot_products, "rbf": squared_distances, "chi2": chi_squared}
 
 
 @dataclass
-class SVM:
+class SVM(ArrayState):
     """One-vs-one, without scaling. A tied vote goes to the class that comes first in the training rows, as in LIBSVM.
 
-    For the "rbf" kernel, `gamma` = "scale" is 1 / (features × the variance of the training data).
+    The kernels are x·y, "poly" (γ·x·y + coef0)^degree, "rbf" exp(−γ‖x − y‖²) and "chi2" exp(−γ·χ²). `gamma` = "scale"
+    is 1 / (features × the variance of the training data), or for "chi2" 1 / the mean χ² between training rows.
     """
 
     uses: ClassVar[tuple[str, ...]] = ()
+    fitted = ("_classes", "_X", "_gamma", "_coefficients", "_intercepts")
 
-    kernel: Literal["linear", "rbf"] = "linear"
+    kernel: Literal["linear", "rbf", "poly", "chi2"] = "linear"
     C: PositiveFloat = 1.0
     class_weight: Literal["none", "balanced"] | None = "none"
     gamma: Literal["scale"] | PositiveFloat = "scale"
+    degree: PositiveInt = 3
+    coef0: float = 0.0
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return ("non-negative",) if self.kernel == "chi2" else ()
 
     @property
     def pairwise_name(self) -> str:
-        return "dot products" if self.kernel == "linear" else "squared distances"
+        return _PAIRWISE[self.kernel].__name__
 
     def pairwise(self, A: Array, B: Array) -> Array:
-        return dot_products(A, B) if self.kernel == "linear" else squared_distances(A, B)
+        return _PAIRWISE[self.kernel](A, B)
 
     def fit(self, X: Array, y: Array, sample_weight: Array | None = None, pairwise: Array | None = None) -> Self:
         from sklearn.svm import SVC
 
         classes, first, codes = np.unique(y, return_index=True, return_inverse=True)
         order = np.argsort(first)
-        self._classes, self._X = classes[order], np.asarray(X)
-        if self.kernel == "rbf":
-            scale = self._X[0].size * self._X.var(dtype=np.float64)
-            self._gamma = 1 / (scale or 1) if self.gamma == "scale" else self.gamma
-        if len(classes) > 1:
+        self._classes, self._X, codes = classes[order], X, np.argsort(order)[codes]
+        matrix = self.pairwise(X, X) if pairwise is None else pairwise
+        self._gamma = self._scale(X, matrix) if self.gamma == "scale" else self.gamma
+        pairs = list(combinations(range(len(classes)), 2))
+        self._coefficients, self._intercepts = np.zeros((len(codes), len(pairs))), np.zeros(len(pairs))
+        if pairs:
             weights = "balanced" if self.class_weight == "balanced" else None
             # LIBSVM drops rows of weight 0, and a class with them.
             sample_weight = None if sample_weight is None else np.maximum(sample_weight, 1e-12)
-            self._svc = SVC(kernel="precomputed", C=self.C, class_weight=weights, random_state=0)
-            self._svc.fit(self._kernel(self._X, pairwise), np.argsort(order)[codes], sample_weight)
+            svc = SVC(kernel="precomputed", C=self.C, class_weight=weights, random_state=0)
+            svc.fit(self._kernel(matrix), codes, sample_weight)
+            # With two classes, scikit-learn reverses LIBSVM's sign.
+            sign, owner = -1 if len(classes) == 2 else 1, codes[svc.support_]
+            for pair, (i, j) in enumerate(pairs):
+                for own, row in ((i, j - 1), (j, i)):
+                    self._coefficients[svc.support_[owner == own], pair] = sign * svc.dual_coef_[row, owner == own]
+            self._intercepts = sign * svc.intercept_
         return self
 
     def predict(self, X: Array, pairwise: Array | None = None) -> Array:
-        if len(self._classes) == 1:
-            return self._classes.repeat(len(X))
-        return self._classes[self._svc.predict(self._kernel(X, pairwise))]
+        return self._classes[self._votes(X, pairwise).argmax(axis=1)]
 
-    def _kernel(self, X: Array, pairwise: Array | None) -> Array:
+    def predict_scores(self, X: Array) -> Array:
+        """Each class's share of the pairwise votes."""
+        votes = self._votes(X, None)[:, np.argsort(self._classes)]
+        return votes / max(len(self._intercepts), 1)
+
+    def _votes(self, X: Array, pairwise: Array | None) -> Array:
         matrix = self.pairwise(X, self._X) if pairwise is None else pairwise
+        won = self._kernel(matrix) @ self._coefficients + self._intercepts > 0
+        votes = np.zeros((len(won), len(self._classes)))
+        for pair, (i, j) in enumerate(combinations(range(len(self._classes)), 2)):
+            votes[np.arange(len(won)), np.where(won[:, pair], i, j)] += 1
+        return votes
+
+    def _scale(self, X: Array, matrix: Array) -> float:
+        if self.kernel == "linear":
+            return 1.0
+        if self.kernel == "chi2":
+            return 1 / (matrix.sum() / max(matrix.size - len(matrix), 1) or 1)
+        rows = np.asarray(X)
+        return 1 / (rows[0].size * rows.var(dtype=np.float64) or 1)
+
+    def _kernel(self, matrix: Array) -> Array:
+        if self.kernel == "poly":
+            return (self._gamma * matrix + self.coef0) ** self.degree
         return matrix if self.kernel == "linear" else np.exp(-self._gamma * matrix)
