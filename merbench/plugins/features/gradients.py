@@ -6,9 +6,10 @@ from functools import cache
 from typing import Annotated, ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat
 
 from merbench import Array, Clip
+from merbench.media import check_volume
 from merbench.plugins.features.pooling import Pooled, normalised
 from merbench.plugins.features.volumes import (
     ALL_PLANES,
@@ -20,6 +21,7 @@ from merbench.plugins.features.volumes import (
     grey_volume,
     interior,
 )
+from merbench.plugins.preprocess.tim import tim_matrix
 
 Bins = Annotated[int, Field(ge=2, le=255)]
 
@@ -64,7 +66,7 @@ def gradient_coder(volume: Array, planes: Sequence[Plane], bins: Sequence[int], 
     return code
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class HIGOTOP(VolumeDescriptor):
     """Counts the directions of the gradient in each plane, in each of `blocks` × `blocks` blocks or other `regions`.
 
@@ -83,14 +85,14 @@ class HIGOTOP(VolumeDescriptor):
         return normalised(counts[..., :-1]).ravel()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class HOGTOP(HIGOTOP):
     """As higo-top, but each gradient votes its size."""
 
     weighted: ClassVar[bool] = True
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class HOG(Pooled):
     """The XY plane of hog-top, on the apex frame alone."""
 
@@ -102,3 +104,28 @@ class HOG(Pooled):
         image = apex_image(clip)
         cells, coder = self.cells(clip, image.shape[1:], 1), gradient_coder(image, ["XY"], [self.bins], weighted=True)
         return normalised(cells.histograms([coder(0)], 1, self.bins + 1)[..., :-1]).ravel()
+
+
+@dataclass(kw_only=True)
+class Gradient3D(Pooled):
+    """hog-top of each inner frame, with 8, 12 and 12 bins, after resampling to `frames` and blurring by `sigma`."""
+
+    consumes: ClassVar[str] = "clip"
+    needs_apex: ClassVar[bool] = False
+
+    frames: Annotated[int, Field(ge=3, le=1000)] = 10
+    sigma: NonNegativeFloat = 1.0
+
+    def extract(self, clip: Clip) -> Array:
+        from scipy.ndimage import gaussian_filter
+
+        clip, volume = grey_volume(clip)
+        check_volume(clip, len(clip) + self.frames, 8)
+        # The onset is taken out while resampling, so that a still pixel stays exactly still.
+        resampled = volume[0] + np.tensordot(tim_matrix(len(volume), self.frames), volume - volume[0].astype(float), 1)
+        smooth, bins = gaussian_filter(resampled, self.sigma, mode="nearest"), (8, 12, 12)
+        cells, coder = self.cells(clip, volume.shape[1:], 1), gradient_coder(smooth, ALL_PLANES, bins, weighted=True)
+        counts = np.stack([cells.histograms([coder(t)], 3, 13) for t in range(1, self.frames - 1)], axis=1)
+        return np.concatenate(
+            [normalised(counts[..., plane, :size]) for plane, size in enumerate(bins)], axis=-1
+        ).ravel()

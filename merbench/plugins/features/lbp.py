@@ -82,7 +82,7 @@ def _corners(offsets: Array, strides: Array) -> tuple[Array, ...]:
     return places, weights
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class _Patterns:
     points: Points = 8
     radius: PositiveInt = 1
@@ -95,7 +95,7 @@ class _Patterns:
         return rebinned(counts, uniform_bins(self.points), self.points * (self.points - 1) + 3)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class LBPTOP(_Patterns, VolumeDescriptor):
     """A histogram of each plane's patterns in each of `blocks` × `blocks` blocks, or of other `regions`.
 
@@ -118,7 +118,7 @@ class LBPTOP(_Patterns, VolumeDescriptor):
         return self.mapped(self.counts(clip, volume, coder, **shape))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class LBP(_Patterns, Pooled):
     """The patterns of the apex frame alone. The parameters are those of lbp-top."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from merbench import Array, Clip, Flow
-from merbench.regions import Regions, block_boxes, block_edges, region_masks
+from merbench.regions import Box, Regions, block_boxes, block_edges, region_masks
 
 PYRAMID = (1, 2, 4, 8)
 
@@ -58,7 +58,7 @@ class Cells:
         return np.tensordot(self.membership, counts + sums, 1)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Pooled:
     """The options of every extractor that describes parts of the face."""
 
@@ -89,6 +89,20 @@ class Pooled:
     @property
     def _grids(self) -> tuple[int, ...]:
         return PYRAMID if self.blocks == "pyramid" else (self.blocks,)
+
+
+def patches(masks: Array) -> Iterator[tuple[Box, Array]]:
+    """Each region's bounding box, and its mask within that. An empty region has an empty box."""
+    for mask in masks:
+        rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
+        box = (slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)) if rows.size else (slice(0), slice(0))
+        yield box, mask[box]
+
+
+def stretches(length: int, number: int) -> Array:
+    """(number, length): how much of each step falls into each of so many equal stretches of time."""
+    edges = np.linspace(0, length, number + 1)[:, None] - np.arange(length)
+    return np.diff(edges.clip(0, 1), axis=0)
 
 
 def segments(first: int, end: int, number: int) -> list[range]:

@@ -36,7 +36,7 @@ def interior(volume: Array, t: int, border: int) -> tuple[int, slice]:
     return t * height * width + margin, slice(margin, height * width - margin)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class VolumeDescriptor(Pooled):
     """Its vector runs by stretch of time, then region, then plane."""
 
