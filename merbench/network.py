@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -55,6 +56,10 @@ class NetworkClassifier:
         from merbench.training import cross_entropy
 
         return cross_entropy(network, X, y)
+
+    def trainer(self, X: Array, trainer_for: Callable[..., Trainer], context: Context) -> Trainer:
+        """What `epochs` counts. Override it to train a part of the network first, with ``trainer_for(part, rows)``."""
+        return trainer_for(self.network, X)
 
     def fit(self, X: Array, y: Array, sample_weight: Array | None = None, context: Context | None = None) -> Self:
         next(self.fit_staged(X, y, [self.epochs], sample_weight, context))
@@ -151,17 +156,17 @@ class NetworkClassifier:
                 context.note(
                     f"{self.weights.name} has no fitting weights for {', '.join(fresh[:6])}{'…' * (len(fresh) > 6)}"
                 )
-            return training.Trainer(
-                self.network,
-                X,
-                codes,
-                weights / counts[codes] if self.class_weight == "balanced" else weights,
-                self._hardware,
+            trainer_for = partial(
+                training.Trainer,
+                y=codes,
+                weights=weights / counts[codes] if self.class_weight == "balanced" else weights,
+                hardware=self._hardware,
                 batch_size=self.batch_size,
                 learning_rate=self.learning_rate,
                 weight_decay=self.weight_decay,
                 loss=self.loss,
             )
+            return self.trainer(X, trainer_for, context)
 
     def _illustrate(self, test: Array, context: Context) -> None:
         from merbench.training import feature_maps, set_weights, weights_of

@@ -57,11 +57,18 @@ class Chain:
             return self._then(step, "annotate", argument=float(apex))
         return self._then(step, "spot", self.pipeline.spotter or self.pipeline.fallback_spotter)
 
-    def flow(self, start: Step, apex: float | None, *, timed: bool = False) -> Step:
+    def intervals(self, start: Step) -> Step:
+        return self._then(self.preprocessed(start), "intervals", self.pipeline.spotter)
+
+    def flow(self, start: Step, apex: float | None, *, timed: bool = False, beside: int = 0) -> Step:
+        """The flow to the apex, or to the frame so far `beside` it; or the sequence, if the extractor takes one."""
         step, extractor = start, self.pipeline.features
-        if self.pipeline.flow:
-            sequence = extractor is not None and extractor.traits.consumes == "flow-sequence"
-            step = self._then(self.spotted(start, apex), "sequence" if sequence else "flow", self.pipeline.flow, timed)
+        if self.pipeline.flow and extractor and extractor.traits.consumes == "flow-sequence":
+            step = self._then(self.preprocessed(start), "sequence", self.pipeline.flow, extractor.traits.from_onset)
+        elif self.pipeline.flow:
+            step = self.spotted(start, apex)
+            step = self._then(step, "beside", argument=beside) if beside else step
+            step = self._then(step, "flow", self.pipeline.flow, timed)
         for stage in self.pipeline.postflow:
             step = self._then(step, "postflow", stage)
         return step

@@ -23,7 +23,7 @@ from merbench.core.workspace import Running, Workspace
 
 FRAME_MEMORY_BYTES = 256 * 2**20
 _FLOW_PARTS = ("field", "strain", "landmarks", "mask")
-_WORTH_STORING = ("flow", "sequence", "features")
+_WORTH_STORING = ("flow", "sequence", "features", "intervals")
 
 
 @dataclass(frozen=True)
@@ -127,6 +127,13 @@ class ClipWork:
         self._store(step, result)
         return result.value
 
+    def _intervals(self, step: Step, clip: Clip, result: Result) -> Array:
+        with self._running(step, result) as run:
+            return clip.times[contracts.intervals(run("intervals", _as_seen_by(run, clip)), len(clip))]
+
+    def _beside(self, step: Step, clip: Clip, result: Result) -> Clip:
+        return clip.replace(apex=int(np.clip(clip.apex + step.argument, 1, len(clip) - 1)))
+
     def _flow(self, step: Step, clip: Clip, result: Result) -> Flow:
         assert clip.apex is not None
         with self._running(step, result) as run:
@@ -140,7 +147,7 @@ class ClipWork:
 
     def _sequence(self, step: Step, clip: Clip, result: Result) -> list[Flow]:
         with self._running(step, result) as run:
-            return [_estimate(run, clip, t - 1, t)[0] for t in range(1, len(clip))]
+            return [_estimate(run, clip, 0 if step.argument else t - 1, t)[0] for t in range(1, len(clip))]
 
     def _postflow(self, step: Step, flow: Flow | list[Flow], result: Result) -> Flow | list[Flow]:
         with self._running(step, result) as run:
@@ -153,7 +160,13 @@ class ClipWork:
             source = source.replace(strain=None)
         with self._running(step, result) as run:
             given = _as_seen_by(run, source) if isinstance(source, Clip) else copy.deepcopy(source)
-            return contracts.features(run("extract", given))
+            options = {"clip": _as_seen_by(run, self._filmed(step))} if run.stage.traits.takes_clip else {}
+            return contracts.features(run("extract", given, **options))
+
+    def _filmed(self, step: Step) -> Clip:
+        """The clip that a sequence of flows was made from."""
+        assert step.parent
+        return self.result(step.parent).value if step.operation == "sequence" else self._filmed(step.parent)
 
     def _running(self, step: Step, result: Result) -> AbstractContextManager[Running]:
         assert step.stage

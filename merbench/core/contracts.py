@@ -69,6 +69,13 @@ def apex(value: Any, length: int) -> int:
     return int(value)
 
 
+def intervals(value: Any, length: int) -> Array:
+    pairs = finite_array(list(value) or np.empty((0, 2), int), "the intervals", kinds="iu")
+    if pairs.shape[1:] != (2,) or ((pairs < 0) | (pairs >= length)).any() or (pairs[:, 0] > pairs[:, 1]).any():
+        raise Breach(f"each interval must be a first and a last index, from 0 to {length - 1}")
+    return pairs
+
+
 def features(value: Any) -> Array:
     array = finite_array(value, "the feature vector")
     if array.ndim == 0 or array.size == 0:

@@ -18,7 +18,14 @@ from merbench.core.registry import Registry
 from merbench.core.rehearsal import Rehearsal
 from merbench.core.study import Row, prepare
 
-_NOUNS = {"spot": "apexes", "flow": "flows", "sequence": "flow sequences", "features": "features", "fold": "fits"}
+_NOUNS = {
+    "intervals": "spotted videos",
+    "spot": "apexes",
+    "flow": "flows",
+    "sequence": "flow sequences",
+    "features": "features",
+    "fold": "fits",
+}
 
 
 @dataclass(frozen=True)

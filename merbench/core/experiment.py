@@ -114,7 +114,7 @@ def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[
     if not isinstance(common := content.get("common", {}), Mapping):
         raise InputError("common: write a table, headed [common], of what all pipelines share")
     _check_keys(common, (*SLOTS, "sweep", "tune"), "common.")
-    pipelines = {key: _pipeline(key, table, common, select) for key, table in tables.items()}
+    pipelines = {key: _pipeline(key, table, common, select) for key, table in tables.items() if table is not False}
     description = str(content.get("description", "")).strip()
     return Experiment(
         source, folder, name, description, protocol, spotter, seeds, _with_data(datasets, data), pipelines

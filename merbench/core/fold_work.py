@@ -15,7 +15,7 @@ import numpy as np
 from merbench.core import contracts
 from merbench.core.cache import Stored, make_key
 from merbench.core.context import Records
-from merbench.core.data import Array, Flow
+from merbench.core.data import Array
 from merbench.core.devices import Device
 from merbench.core.errors import MethodError
 from merbench.core.folds import Split
@@ -43,8 +43,9 @@ class Training:
 class FoldJob:
     """`fakes_key` and `data_keys` name what the classifier's input is made from; jobs that agree on one share it.
 
-    There is a data key for the features, and one after each adapter. `earlier` has the jobs that this one answers on
-    its way: those with lower values of the classifier's staged parameter.
+    There is a data key for the features, and one after each adapter. `fields` are the flows to the apex, and to the
+    frames beside it that an augmenter asks for. `earlier` has the jobs that this one answers on its way: those with
+    lower values of the classifier's staged parameter.
     """
 
     key: str
@@ -54,7 +55,7 @@ class FoldJob:
     training: Training
     seed: int
     features: Stack
-    fields: Stack | None
+    fields: tuple[Stack, ...]
     pairwise: PairwiseJob | None
     earlier: tuple[FoldJob, ...] = ()
 
@@ -79,7 +80,7 @@ class FoldJob:
 
 
 def fold_keys(
-    pipeline: Pipeline, members: str, fields: str | None, seed: int, device: Device
+    pipeline: Pipeline, members: str, fields: list[str], seed: int, device: Device
 ) -> tuple[str, tuple[str, ...], str | None]:
     """`members` and `fields` are digests of the fold's name, its clips' keys and its training labels."""
     fakes = make_key("fakes", fields, pipeline.augmenter.key_for(seed, device)) if pipeline.augmenter else None
@@ -184,10 +185,13 @@ class FoldWork:
         assert extractor
         fakes = self._workspace.recall(key, lambda: self._fakes(augmenter, key), lambda f: f.arrays["X"].nbytes)
         data.records.extend(fakes.records)
+        # Fakes borrow a training clip's landmarks and mask, or their features would come from other parts of the face.
+        model = self._job.fields[0].member(self._split.train[0], self._workspace)
         with self._running(extractor, replace(data, records=Records()), "fakes") as run:
-            extra = [contracts.features(run("extract", Flow(field.copy()))) for field in fakes.arrays["X"]]
+            flows = (copy.deepcopy(model.replace(field=field, strain=None)) for field in fakes.arrays["X"])
+            extra = [contracts.features(run("extract", flow)) for flow in flows]
             if any(row.shape != data.train.shape[1:] for row in extra):
-                raise contracts.Breach("it gives the fakes, which have no landmarks or mask, features of another shape")
+                raise contracts.Breach("it gives the fakes features of another shape")
         train = np.concatenate(
             [data.train, np.reshape(extra, (-1, *data.train.shape[1:]))], dtype=data.train.dtype, casting="unsafe"
         )
@@ -196,12 +200,12 @@ class FoldWork:
     def _fakes(self, augmenter: Stage, key: str) -> Stored:
         if stored := self._workspace.cache.get(key):
             return stored
-        assert self._job.fields
-        X, y = self._job.fields.array(self._workspace)[self._split.train], self._job.training.y
+        X, *nearby = (stack.array(self._workspace)[self._split.train] for stack in self._job.fields)
+        y, options = self._job.training.y, {"nearby": np.stack(nearby, axis=1)} if nearby else {}
         stored, began = Stored({}), time.perf_counter()
         with self._running(augmenter, _Data(X, y, X[:0], stored.records)) as run:
             rng = run.context.rng if "seed" in augmenter.traits.uses else np.random.default_rng(0)
-            stored.arrays["X"], stored.arrays["y"] = contracts.fakes(run("augment", X, y.copy(), rng), X, y)
+            stored.arrays["X"], stored.arrays["y"] = contracts.fakes(run("augment", X, y.copy(), rng, **options), X, y)
         if time.perf_counter() - began > STORE_FAKES_FROM_SECONDS:
             self._workspace.cache.put(key, stored)
         return stored

@@ -64,7 +64,11 @@ class Pipeline:
                     raise InputError(
                         f'{slot}: "{stage.name}" works on a {stage.traits.consumes}. List it under {other}.'
                     )
-        if evaluates == "spotter":
+        if evaluates == "intervals" and self.spotter and not hasattr(self.spotter.target, "intervals"):
+            raise InputError(f'spotter: "{self.spotter.name}" finds an apex, and this protocol needs intervals()')
+        if self.augmenter and self.augmenter.traits.apex_offsets and form != "clip":
+            raise InputError(f'augmenter: "{self.augmenter.name}" needs frames, and the data holds none')
+        if evaluates in ("spotter", "intervals"):
             self._require("spotter", "this protocol scores spotters")
             self._refuse(tuple(SLOTS)[2:], "this protocol scores the spotter's output")
         elif evaluates == "flow":

@@ -52,15 +52,17 @@ class Planner:
 
     def evaluated(self, pipeline: Pipeline, seed: int) -> ClipPlan:
         """The last per-clip results of a pipeline: what the folds start from, or what the protocol scores."""
-        output = {"classifier": "features", "spotter": "apex", "flow": "timed flow"}[self.study.evaluates]
+        output = {"classifier": "features", "spotter": "apex", "flow": "timed flow", "intervals": "intervals"}[
+            self.study.evaluates
+        ]
         return self._plan(pipeline, seed, output)
 
     def fold_job(self, pipeline: Pipeline, split: Split, seed: int) -> FoldJob:
         features = self.evaluated(pipeline, seed).stack
-        fields = self._plan(pipeline, seed, "fields").stack if pipeline.augmenter else None
-        keys = fold_keys(
-            pipeline, self._digest(features, split), self._digest(fields, split) if fields else None, seed, self._device
-        )
+        offsets = (0, *pipeline.augmenter.traits.apex_offsets) if pipeline.augmenter else ()
+        fields = tuple(self._plan(pipeline, seed, "fields", beside).stack for beside in offsets)
+        digests = [self._digest(stack, split) for stack in fields]
+        keys = fold_keys(pipeline, self._digest(features, split), digests, seed, self._device)
         pairwise = None
         if pipeline.classifier and pipeline.classifier.traits.pairwise_name:
             per_fold = pipeline.augmenter or pipeline.adapter or (pipeline.features and pipeline.features.traits.learns)
@@ -76,16 +78,16 @@ class Planner:
         return ClipJob(step, self._names[0]) if step else None
 
     def inputs(self, job: FoldJob) -> list[ClipPlan]:
-        return [self._by_stack[stack] for stack in (job.features, job.fields) if stack]
+        return [self._by_stack[stack] for stack in (job.features, *job.fields)]
 
-    def _plan(self, pipeline: Pipeline, seed: int, output: str) -> ClipPlan:
+    def _plan(self, pipeline: Pipeline, seed: int, output: str, beside: int = 0) -> ClipPlan:
         per_clip = pipeline.per_clip()
         seeded = any("seed" in stage.traits.uses for stage in per_clip.stages())
-        memo = (per_clip, seed if seeded else None, output, pipeline.augmenter is not None)
+        memo = (per_clip, seed if seeded else None, output, beside, pipeline.augmenter is not None)
         if memo not in self._plans:
             chain = Chain(per_clip, seed, self._device)
             steps = [
-                _last_step(chain, start, sample.apex, output, augmented=pipeline.augmenter is not None)
+                _last_step(chain, start, sample.apex, output, beside, augmented=pipeline.augmenter is not None)
                 for start, sample in zip(self._starts, self.study.samples, strict=True)
             ]
             members = tuple(step.key for step in steps)
@@ -116,11 +118,13 @@ class Planner:
         return self._members[stack, split]
 
 
-def _last_step(chain: Chain, start: Step, apex: float | None, output: str, *, augmented: bool) -> Step:
+def _last_step(chain: Chain, start: Step, apex: float | None, output: str, beside: int, *, augmented: bool) -> Step:
     if output == "features":
         # Fakes have no stored strain, and a classifier could otherwise tell them from real clips by that alone.
         return chain.features(start, apex, derive_strain=augmented)
-    return chain.spotted(start, apex) if output == "apex" else chain.flow(start, apex, timed=output == "timed flow")
+    if output in ("apex", "intervals"):
+        return chain.spotted(start, apex) if output == "apex" else chain.intervals(start)
+    return chain.flow(start, apex, timed=output == "timed flow", beside=beside)
 
 
 def _salt() -> str:

@@ -74,7 +74,7 @@ class Rehearsal:
         return total
 
     def _fit(self, job: FoldJob, stage: Stage) -> float:
-        stack = job.fields if stage.kind == "augmenter" else job.features
+        stack = job.fields[0] if stage.kind == "augmenter" else job.features
         exact = (stage.family or stage.key) if hasattr(stage.target, "estimate_seconds") else stage.target
         memo, size = (exact, stack), len(job.training.y) * (stage.staged_value if stage.family else 1)
         if memo not in self._costs:

@@ -109,7 +109,7 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def _read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
-    text = [column for column in _TEXT if run["evaluates"] == "classifier" or column not in ("label", "prediction")]
+    text = [column for column in _TEXT if run["evaluates"] == "classifier" or column != "prediction"]
     blank = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in text}
     table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=blank)
     for column in table.select_dtypes(exclude=["number", "bool"]):

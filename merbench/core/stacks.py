@@ -29,6 +29,9 @@ class Stack:
     def array(self, workspace: Workspace) -> Array:
         return workspace.recall(self.key, lambda: self._read(workspace), lambda array: array.nbytes)
 
+    def member(self, position: int, workspace: Workspace) -> Any:
+        return unpack(_needed(workspace, self.members[position]))
+
     def _read(self, workspace: Workspace) -> Array:
         rows = [np.asarray(unpack(_needed(workspace, key))) for key in self.members]
         for name, row in zip(self.names, rows, strict=True):

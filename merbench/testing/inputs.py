@@ -74,4 +74,8 @@ def two_cameras() -> list[Sample]:
     """Two datasets of six people each, of whom three are in both."""
     samples = list(Synthetic(subjects=9, clips=6, frames=5, height=32, width=28).samples())
     parts = {"first": samples[:36], "second": samples[18:]}
-    return [replace(sample, dataset=name, domain=name) for name, part in parts.items() for sample in part]
+    return [
+        replace(sample, dataset=name, domain=name, intervals=((1, 3),))
+        for name, part in parts.items()
+        for sample in part
+    ]

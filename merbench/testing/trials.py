@@ -148,7 +148,11 @@ def _features(candidate: Candidate, extractor: Any, given: Inputs) -> Array:
 
 def _augmenter(candidate: Candidate, augmenter: Any, given: Inputs) -> Any:
     X, y = given["X"], given["y"]
-    options = {"nearby": np.stack([X] * len(offsets), axis=1)} if (offsets := candidate.traits.apex_offsets) else {}
+    options = (
+        {"nearby": np.stack([X * (1 + offset / 9) for offset in offsets], axis=1)}
+        if (offsets := candidate.traits.apex_offsets)
+        else {}
+    )
     return contracts.fakes(candidate.call(augmenter, "augment", X, y, np.random.default_rng(0), **options), X, y)
 
 

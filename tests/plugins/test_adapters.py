@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, optimize
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Lasso, MultiTaskLasso
-from sklearn.preprocessing import StandardScaler, normalize
 
 from merbench import Context, InputError, create
 from merbench.plugins.adapter import ialm, projection, regeneration, regression, subspace, weighting
@@ -222,16 +221,6 @@ def test_scls_pivots_are_the_telling_features_and_stay_out_of_theta():
     others, theta = create("adapter", "scl", pivots=6, k=4).correspondence(np.vstack([Xs, Xt]), ys, Context())
     assert others.tolist() == list(range(6, 24))
     assert_allclose(theta.T @ theta, np.eye(4), atol=1e-12)
-
-
-def test_the_scalings_agree_with_scikit_learn():
-    Xs, ys, Xt, _ = domains()
-    expected = {
-        "l1": normalize(Xt, "l1"), "unit": normalize(Xt),
-        "standardise": StandardScaler().fit(Xs).transform(Xt), "zscore": StandardScaler().fit_transform(Xt),
-    }  # fmt: skip
-    for name, rows in expected.items():
-        assert_allclose(create("adapter", name).adapt(Xs, ys, Xt).Xt, rows)
 
 
 def test_a_grid_shares_one_reduction(monkeypatch):

@@ -103,7 +103,7 @@ class _Adversarial:
     def _game(self, planes: Array, codes: Array, hardware: Hardware) -> Game:
         from merbench.plugins.augmenter.gan_training import AuxiliaryGame
 
-        return AuxiliaryGame(planes, codes, hardware, self.batch_size, conditional=self.conditional)
+        return AuxiliaryGame(planes, codes, hardware, self.batch_size, conditional=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +119,19 @@ class ACGAN(_Adversarial):
 
     It makes fakes until every class is as large as the largest (`balance`), and `extra` more for each class. With
     `joint` false, p and q get a model each, as in the paper, and are then unrelated fields.
+
+    In the paper the discriminator also learns the classes of the fakes (`classify_fakes`). On so few real fields the
+    two networks then agree on marks of their own for each class, which no real field has, so by default it doesn't.
     """
+
+    classify_fakes: bool = False
+
+    def _game(self, planes: Array, codes: Array, hardware: Hardware) -> Game:
+        from merbench.plugins.augmenter.gan_training import AuxiliaryGame
+
+        return AuxiliaryGame(
+            planes, codes, hardware, self.batch_size, conditional=True, classify_fakes=self.classify_fakes
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -90,14 +90,26 @@ class AuxiliaryGame(Game):
 
     rates, betas = (2e-4, 2e-4), (0.5, 0.999)
 
-    def __init__(self, planes: Array, codes: Array, hardware: Hardware, batch_size: int, *, conditional: bool) -> None:
+    def __init__(
+        self,
+        planes: Array,
+        codes: Array,
+        hardware: Hardware,
+        batch_size: int,
+        *,
+        conditional: bool,
+        classify_fakes: bool = False,
+    ) -> None:
+        self._classify_fakes = classify_fakes
         classes, channels = int(codes.max()) + 1 if conditional else 0, planes.shape[1]
         players = gan_layers.ACGenerator(channels, classes), gan_layers.ACDiscriminator(channels, classes)
         super().__init__(players, planes, codes, hardware, batch_size)
 
     def discriminator_loss(self, real: Tensor, fake: Tensor, y: Tensor) -> Tensor:
         of_real, of_fake = self.discriminator(torch.cat([real, fake])).chunk(2)
-        return _surprise(of_real, y, real=True) + _surprise(of_fake, y, real=False)
+        return _surprise(of_real, y, real=True) + _surprise(
+            of_fake if self._classify_fakes else of_fake[:, :1], y, real=False
+        )
 
     def generator_loss(self, fake: Tensor, y: Tensor) -> Tensor:
         return _surprise(self.discriminator(fake), y, real=True)

@@ -1,0 +1,70 @@
+"""Augmenters that copy real fields: mirrored, shifted, repeated, or from the frames beside the apex."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from merbench import Array
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """Adds each training field's mirror image, in which p changes sign.
+
+    That needs the true zero of p, so put "median-centre" under postflow when the data is flow images.
+    """
+
+    uses: ClassVar[tuple[str, ...]] = ()
+
+    def augment(self, X: Array, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        return X[:, :, ::-1] * np.array([-1, 1], X.dtype), y.copy()
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Adds so many `copies` of each field, each moved by whole pixels, up to `fraction` of its side."""
+
+    copies: PositiveInt = 1
+    fraction: Annotated[float, Field(gt=0, le=0.5)] = 0.05
+
+    def augment(self, X: Array, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        down, across = (max(round(self.fraction * side), 1) for side in X.shape[1:3])
+        moves = [(a, b) for a in range(2 * down + 1) for b in range(2 * across + 1) if (a, b) != (down, across)]
+        padded = np.pad(X, ((0, 0), (down, down), (across, across), (0, 0)), mode="edge")
+        rows = np.tile(np.arange(len(X)), self.copies)
+        chosen = (moves[i] for i in rng.integers(len(moves), size=len(rows)))
+        return np.array(
+            [padded[row, a : a + X.shape[1], b : b + X.shape[2]] for row, (a, b) in zip(rows, chosen, strict=True)]
+        ), y[rows]
+
+
+@dataclass(frozen=True)
+class Oversample:
+    """Repeats fields of the smaller classes, each about equally often, until every class is as large as the largest."""
+
+    def augment(self, X: Array, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        classes = [np.flatnonzero(y == label) for label in np.unique(y)]
+        largest = max(map(len, classes))
+        rows = np.concatenate([np.resize(rng.permutation(members), largest - len(members)) for members in classes])
+        return X[rows], y[rows]
+
+
+@dataclass(frozen=True)
+class NearApex:
+    """Adds the flows from the onset to the frames up to `radius` before and after the apex, where the clip has them."""
+
+    uses: ClassVar[tuple[str, ...]] = ()
+
+    radius: Annotated[int, Field(ge=1, le=20)] = 2
+
+    @property
+    def apex_offsets(self) -> tuple[int, ...]:
+        return tuple(offset for offset in range(-self.radius, self.radius + 1) if offset)
+
+    def augment(self, X: Array, y: Array, rng: np.random.Generator, nearby: Array) -> tuple[Array, Array]:
+        # Past an end of the clip the runner repeats the last flow, so each is compared with the one nearer the apex.
+        ordered = np.insert(nearby, self.radius, X, axis=1)
+        rows, offsets = np.nonzero((ordered[:, 1:] != ordered[:, :-1]).any(axis=(2, 3, 4)))
+        return nearby[rows, offsets], y[rows]

@@ -1,0 +1,144 @@
+"""The larger networks of the survey. Their layers are in `deep_layers`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from merbench import Array, Context, InputError, NetworkClassifier
+from merbench.plugins.classifier.shallow import check_planes
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from merbench.training import Trainer
+
+
+@dataclass(kw_only=True)
+class DSSN(NetworkClassifier):
+    """AlexNet's first two stages on each of two inputs, which are resized to `size`, and one linear layer.
+
+    The first half of the planes goes to one stream and the rest to the other, so (p, q, strain) gives flow and strain.
+    streams = 1 is SSSN. The original starts from ImageNet `weights`, which merbench doesn't have.
+    """
+
+    channels_last: ClassVar[bool] = True
+    check_parameters: ClassVar[dict[str, Any]] = {"epochs": 2, "size": 67}
+
+    streams: Literal[1, 2] = 2
+    fusion: Literal["product", "concat"] = "product"
+    size: Annotated[int, Field(ge=35)] = 227
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        from merbench.plugins.classifier import deep_layers
+
+        check_planes(shape, 2)
+        if not self.streams <= shape[0] <= 3 * self.streams:
+            raise InputError(f"each of its {self.streams} streams takes one to three planes, and there are {shape[0]}")
+        return deep_layers.dssn(self.streams, self.size, classes, self.fusion)
+
+
+@dataclass(kw_only=True)
+class DTSCNN(NetworkClassifier):
+    """Two 3-D networks, on a flow sequence and on every other step of it. A linear SVM then replaces each one's head.
+
+    The original takes features = { use = "flow-sequence", steps = 128, height = 112, width = 96 }.
+    """
+
+    check_shape: ClassVar[tuple[int, ...]] = (3, 32, 32, 32)
+
+    batch_size: PositiveInt = 16
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        from merbench.plugins.classifier import deep_layers
+
+        if len(shape) != 4 or min(shape[1:]) < 32:
+            raise InputError(
+                f"it takes 32 steps or more of 32×32 or more, and the features have the shape {shape}. "
+                'Use features = "flow-sequence".'
+            )
+        return deep_layers.TwoRates(shape, classes)
+
+    def loss(self, network: nn.Module, X: Tensor, y: Tensor) -> Tensor:
+        from merbench.training import cross_entropy
+
+        return cross_entropy(network.slow, X, y) + cross_entropy(network.fast, X, y)
+
+    def fit_staged(
+        self,
+        X: Array,
+        y: Array,
+        values: Sequence[int],
+        sample_weight: Array | None = None,
+        context: Context | None = None,
+    ) -> Iterator[int]:
+        from sklearn.svm import LinearSVC
+
+        for value in super().fit_staged(X, y, values, sample_weight, context):
+            self._heads = np.zeros((2, len(self._classes), self.network.slow.head.in_features + 1))
+            for head, features in zip(self._heads, self._features(X) if len(self._classes) > 1 else (), strict=False):
+                svm = LinearSVC(class_weight="balanced" if self.class_weight == "balanced" else None, dual=False)
+                svm.fit(features, y, sample_weight)
+                head[-len(svm.coef_) :] = np.column_stack([svm.coef_, svm.intercept_])
+            yield value
+
+    def predict_scores(self, X: Array) -> Array:
+        """The mean of the two SVMs' decision values."""
+        pairs = zip(self._features(X), self._heads, strict=True)
+        return np.mean([features @ head[:, :-1].T + head[:, -1] for features, head in pairs], axis=0)
+
+    def state(self) -> dict[str, Array]:
+        return super().state() | {"heads": self._heads}
+
+    def load_state(self, state: Mapping[str, Array]) -> None:
+        super().load_state(state)
+        self._heads = state["heads"]
+
+    def _features(self, X: Array) -> list[Array]:
+        return [self.outputs(X, stream.body) for stream in (self.network.slow, self.network.fast)]
+
+
+@dataclass(kw_only=True)
+class CNNLSTM(NetworkClassifier):
+    """A network for single frames is trained for `frame_epochs` and frozen, and an LSTM then reads its features.
+
+    The first phase sees five states of each clip: onset, apex, offset and the two between. It takes features =
+    "frames", which put the apex in the middle.
+    """
+
+    check_parameters: ClassVar[dict[str, Any]] = {"epochs": 2, "frame_epochs": 1}
+    check_shape: ClassVar[tuple[int, ...]] = (5, 16, 16)
+
+    batch_size: PositiveInt = 16
+    frame_epochs: PositiveInt = 50
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        from merbench.plugins.classifier import deep_layers
+
+        if len(shape) != 3 or shape[0] < 5 or min(shape[1:]) < 8:
+            raise InputError(
+                f"it takes 5 frames or more of 8×8 or more, and the features have the shape {shape}. Use features = "
+                '"frames".'
+            )
+        return deep_layers.cnn_lstm(shape, classes)
+
+    def trainer(self, X: Array, trainer_for: Callable[..., Trainer], context: Context) -> Trainer:
+        from merbench.plugins.classifier.deep_layers import state_loss
+
+        states = np.linspace(0, X.shape[1] - 1, 5).round().astype(int)
+        first = trainer_for(self.network.frames, X[:, states], loss=state_loss)
+        for epoch in range(1, self.frame_epochs + 1):
+            context.log_metric("frame_loss", first.epoch(), epoch)
+        return trainer_for(self.network.sequence, self.outputs(X, self.network.frames))
+
+    def estimate_seconds(self, X: Array, y: Array, context: Context) -> float:
+        rows, brief = min(len(y), self.batch_size), replace(self, frame_epochs=1)
+        second_phase = NetworkClassifier.estimate_seconds(brief, X, y, context)
+        began = time.perf_counter()
+        brief._start(X[:rows], y[:rows], None, 0, context)
+        return second_phase + (time.perf_counter() - began) * len(y) / rows * self.frame_epochs

@@ -1,0 +1,77 @@
+"""Spotting in long videos by feature difference (Moilanen et al. 2014; Li et al. 2018)."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from merbench import Array, Clip, Flow, InputError
+from merbench.motion import component
+from merbench.plugins.features.bi_woof import orientation_bins
+from merbench.plugins.features.lbp import LBP
+from merbench.plugins.features.orientations import direction_votes
+from merbench.plugins.features.pooling import Pooled
+from merbench.plugins.flow.opencv import Farneback
+
+
+def difference(middle: Array, before: Array, after: Array) -> float:
+    """F: the mean χ² of the third of the blocks that differ most from the mean of the two other frames."""
+    mean = (before + after) / 2
+    distances = (np.square(middle - mean) / np.maximum(middle + mean, 1e-30)).sum(axis=1)
+    return float(np.sort(distances)[-max(len(distances) // 3, 1) :].mean())
+
+
+def peaks(F: Array, k: int, tau: float) -> list[int]:
+    """The frames whose contrast C with F at ±k reaches the threshold, at least k apart."""
+    from scipy.signal import find_peaks
+
+    if len(F) <= 4 * k:
+        return []
+    C = np.maximum(F[2 * k : -2 * k] - (F[k : -3 * k] + F[3 * k : -k]) / 2, 0)
+    threshold = max(C.mean() + tau * (C.max() - C.mean()), 1e-12)
+    return (find_peaks(np.pad(C, 1), threshold * (1 - 1e-12), distance=k)[0] - 1 + 2 * k).tolist()
+
+
+@dataclass(kw_only=True)
+class FeatureDifference(Pooled):
+    """Compares each frame's block histograms with the mean of those half a `window` before and after, in seconds.
+
+    Each peak above `tau`, between the signal's mean (0) and its maximum (1), gives an interval. That threshold is
+    relative, so a video without any event gets one too, unless it is still. As an apex spotter, it compares each frame
+    with the clip's first and last. The `feature` "hoof" is that of the flow from the first frame.
+    """
+
+    blocks: PositiveInt = 6
+    feature: Literal["lbp", "hoof"] = "hoof"
+    window: PositiveFloat = 0.32
+    tau: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+    def spot(self, clip: Clip) -> int:
+        h = self._histograms(clip)
+        return 1 + int(np.argmax([difference(middle, h[0], h[-1]) for middle in h[1:]]))
+
+    def intervals(self, clip: Clip) -> list[tuple[int, int]]:
+        if not clip.fps:
+            raise InputError("it needs the frame rate. Give the dataset's `fps`.")
+        k, h = max(round((self.window * clip.fps - 1) / 2), 1), self._histograms(clip)
+        F = np.zeros(len(h))
+        F[k:-k] = [difference(h[i], h[i - k], h[i + k]) for i in range(k, len(h) - k)]
+        return [(i - k, i + k) for i in peaks(F, k, self.tau)]
+
+    def _histograms(self, clip: Clip) -> Array:
+        clip = clip.grey()
+        if self.feature == "lbp":
+            lbp = LBP(blocks=self.blocks, regions=self.regions)
+            rows = [lbp.extract(Clip([frame], landmarks=clip.landmarks, mask=clip.mask)) for frame in clip.frames]
+            return np.array(rows, np.float32).reshape(len(clip), -1, 59)
+        first = clip.frames[0]
+        cells, rows = self.cells(clip, first.shape), []
+        areas = np.maximum(direction_votes(cells, np.zeros(first.shape, np.intp), np.ones(first.shape), 1), 1)
+        for frame in clip.frames:
+            field = Farneback().estimate(first, frame)
+            flow = Flow(field - np.median(field, axis=(0, 1)))
+            codes = orientation_bins(component(flow, "theta"), 8)
+            # By area, not by their sum: that would make the noise of a still block as loud as any motion.
+            rows.append(direction_votes(cells, codes, component(flow, "rho"), 8) / areas)
+        return np.array(rows)
