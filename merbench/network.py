@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -24,16 +24,20 @@ if TYPE_CHECKING:
 class NetworkClassifier:
     """Subclass it and write `build`. It is trained with Adam for exactly `epochs`, and never sees a test label.
 
-    `precision` = "auto" trains in bfloat16 on a CPU that has it. `weights` is a file of initial weights (.safetensors,
-    .npz or a .pt state dict); tensors that match in name and shape are taken. The PCA picture shows epoch 0, the
-    `pca_epochs` and the last.
+    `precision` = "auto" trains in bfloat16 on a CPU that has it, if the class allows that. `weights` is a file of
+    initial weights (.safetensors, .npz or a .pt state dict); tensors that match in name and shape are taken. The PCA
+    picture shows epoch 0, the `pca_epochs` and the last.
     """
 
     consumes: ClassVar[str] = "stacks"
     staged: ClassVar[str | None] = "epochs"
+    training_only: ClassVar[tuple[str, ...]] = ("weights",)
     check_parameters: ClassVar[dict[str, Any]] = {"epochs": 2}
     # Convolutions on a CPU are much quicker so, but the network must then use reshape() in place of view().
     channels_last: ClassVar[bool] = False
+    # Set it only after comparing gradients. In bfloat16, oneDNN gives some convolutions of very small inputs (3-D over
+    # two steps, strided 2-D over one pixel) a weight gradient of uninitialised memory.
+    bfloat16: ClassVar[bool] = False
 
     epochs: PositiveInt = 100
     batch_size: PositiveInt = 64
@@ -141,15 +145,15 @@ class NetworkClassifier:
 
         self._classes, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
         self._shape = X.shape[1:]
-        precision = context.precision if self.precision == "auto" else self.precision
-        self._hardware = training.Hardware(context.device, precision, self.channels_last)
-        if precision != "float32":
-            context.note(f"trained in {precision}")
+        self._hardware = training.Hardware(context.device, "float32", self.channels_last)
         for label in self._classes[counts == 1]:
             context.note(f'the class "{pictures.class_name(context, label)}" has one training sample')
         weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
         with self._hardware.session(seed):
             self.network = self._hardware.place(self.build(self._shape, len(self._classes)))
+            if self.precision == "auto" and context.precision != "float32" and self.bfloat16:
+                self._hardware = replace(self._hardware, precision=context.precision)
+                context.note(f"trained in {context.precision}")
             if self.outputs(X[:1]).shape != (1, len(self._classes)):
                 raise ValueError(f"the network must give {len(self._classes)} logits for each row, one for each class")
             if self.weights and (fresh := training.start_from(self.network, self.weights)):

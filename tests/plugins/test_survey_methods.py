@@ -243,3 +243,12 @@ def test_videos_without_events_count_against_a_spotter(tmp_path, run):
     plan = experiment({"use": "manifest", "path": str(tmp_path / "m.csv")}, "interval-spotting", p={"spotter": "fixed"})
     board = run(plan, plugins=[write_plugin(tmp_path / "p.py", body, spotters={"fixed": "Fixed"})]).leaderboard
     assert board[["clips", "f1", "precision", "recall"]].iloc[0].tolist() == [2, 0.5, 0.5, 0.5]
+
+
+def test_three_dimensional_convolutions_stay_in_float32():
+    X, y = np.random.default_rng(0).normal(size=(4, 1, 32, 32, 32)), np.arange(4) % 2
+    halved, plain = (
+        create("classifier", "dtscnn", epochs=2).fit(X, y, context=Context(0, "cpu", p))
+        for p in ("bfloat16", "float32")
+    )
+    assert_array_equal(halved.outputs(X), plain.outputs(X))

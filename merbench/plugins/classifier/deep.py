@@ -28,6 +28,7 @@ class DSSN(NetworkClassifier):
     """
 
     channels_last: ClassVar[bool] = True
+    bfloat16: ClassVar[bool] = True
     check_parameters: ClassVar[dict[str, Any]] = {"epochs": 2, "size": 67}
 
     streams: Literal[1, 2] = 2
@@ -112,6 +113,7 @@ class CNNLSTM(NetworkClassifier):
     """
 
     check_parameters: ClassVar[dict[str, Any]] = {"epochs": 2, "frame_epochs": 1}
+    bfloat16: ClassVar[bool] = True
     check_shape: ClassVar[tuple[int, ...]] = (5, 16, 16)
 
     batch_size: PositiveInt = 16

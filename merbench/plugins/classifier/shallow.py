@@ -30,6 +30,7 @@ class OffApexNet(NetworkClassifier):
     """
 
     channels_last: ClassVar[bool] = True
+    bfloat16: ClassVar[bool] = True
 
     fusion: Literal["concat", "product"] = "concat"
 
@@ -45,6 +46,7 @@ class STSTNet(NetworkClassifier):
     """Three parallel convolutions of 3, 5 and 8 channels on (p, q, strain), and one linear layer."""
 
     channels_last: ClassVar[bool] = True
+    bfloat16: ClassVar[bool] = True
 
     epochs: PositiveInt = 500
     batch_size: PositiveInt = 256
@@ -62,6 +64,7 @@ class DualInception(NetworkClassifier):
     """Two inception blocks for each plane. The original takes p and q, with spotter = "middle"."""
 
     channels_last: ClassVar[bool] = True
+    bfloat16: ClassVar[bool] = True
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         from merbench.plugins.classifier import shallow_layers
@@ -75,6 +78,7 @@ class SSSNet(NetworkClassifier):
     """Two convolutions on all planes together, and a layer of 256 units. The original takes size = 64."""
 
     channels_last: ClassVar[bool] = True
+    bfloat16: ClassVar[bool] = True
 
     epochs: PositiveInt = 200
     batch_size: PositiveInt = 32
