@@ -12,6 +12,7 @@ from merbench.core.registry import Registry
 
 if TYPE_CHECKING:
     from merbench.core.dry_run import Plan
+    from merbench.core.model import Model
     from merbench.core.results import Results
 
 ExperimentLike = str | Path | Mapping[str, Any]
@@ -51,17 +52,13 @@ def run(
     InputError
         If the experiment or its data needs mending.
     """
-    from joblib import cpu_count
-
     from merbench.core import runner
     from merbench.core.experiment import read_experiment
     from merbench.report.plots import Illustrator
     from merbench.report.progress import TerminalProgress
 
-    if jobs is not None and jobs < 1:
-        raise InputError(f"--jobs {jobs}: give 1 or more, or leave it out to use every core")
     parsed = read_experiment(experiment, data)
-    cores = jobs or cpu_count()
+    cores = _cores(jobs)
     return runner.run(parsed, Registry(plugins), _folder(out), cores, device, TerminalProgress(progress), Illustrator())
 
 
@@ -81,6 +78,36 @@ def dry_run(
     return plan(read_experiment(experiment, data), Registry(plugins), _folder(out), device, TerminalProgress())
 
 
+def fit(
+    experiment: ExperimentLike,
+    pipeline: str | None = None,
+    variant: str | None = None,
+    *,
+    out: str | Path = "merbench-runs",
+    data: Mapping[str, str | Path] | None = None,
+    jobs: int | None = None,
+    device: str = "auto",
+    plugins: Iterable[str | Path] = (),
+) -> Model:
+    """Train one pipeline on all of an experiment's clips. `out` holds the cache; `Model.save` writes the model."""
+    from merbench.core import fitting
+    from merbench.core.experiment import read_experiment
+    from merbench.core.model import Model
+    from merbench.report.progress import TerminalProgress
+
+    row, registry = fitting.one_row(read_experiment(experiment, data), pipeline, variant), Registry(plugins)
+    return Model(fitting.fit(row, registry, _folder(out), _cores(jobs), device, TerminalProgress()), registry)
+
+
+def load_model(path: str | Path, *, plugins: Iterable[str | Path] = ()) -> Model:
+    from merbench.core.model import Model
+    from merbench.core.model_files import SavedModel
+
+    saved = SavedModel.read(Path(path).expanduser())
+    with located(str(path)):
+        return Model(saved, Registry(plugins))
+
+
 def create(kind: str, name: str, /, *, plugins: Iterable[str | Path] = (), **parameters: Any) -> Any:
     """Build one method, with its parameters checked as in an experiment file.
 
@@ -93,3 +120,11 @@ def create(kind: str, name: str, /, *, plugins: Iterable[str | Path] = (), **par
 
 def _folder(out: str | Path) -> Path:
     return Path(out).expanduser().resolve()
+
+
+def _cores(jobs: int | None) -> int:
+    from joblib import cpu_count
+
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs {jobs}: give 1 or more, or leave it out to use every core")
+    return jobs or cpu_count()

@@ -148,6 +148,38 @@ def read_flow(path: Path) -> Flow:
     return Flow(np.where(np.abs(field) > 1e8, np.float32(np.nan), field))
 
 
+def read_any(path: Path, form: str, onset: int | None = None, offset: int | None = None) -> Clip | Flow | Array:
+    """A video or a folder of frames; or else a flow file, or an ``.npy`` file of features, if `form` says so."""
+    if not path.exists():
+        raise InputError("there is no such file or folder")
+    if form == "features" and path.suffix.lower() == ".npy":
+        try:
+            return np.load(path, allow_pickle=False)
+        except (ValueError, EOFError):
+            raise InputError("it is not a plain array") from None
+    if form == "flow" and (is_image(path) or path.suffix.lower() in FLOW_SUFFIXES):
+        return read_flow_image(path) if is_image(path) else read_flow(path)
+    files, video = (numbered_frames(path), None) if path.is_dir() else ({}, probe_video(path))
+    numbers = range(video.frames) if video else list(files)
+    kept = [n for n in numbers if (onset is None or n >= onset) and (offset is None or n <= offset)]
+    if not 2 <= len(kept) <= MAX_CLIP_FRAMES:
+        raise InputError(
+            f"a clip needs from 2 to {MAX_CLIP_FRAMES:,} frames, not {len(kept):,}. See --onset and --offset."
+        )
+    return (
+        clip_from_video(path, kept[0], kept[-1], video.fps)
+        if video
+        else clip_from_images([files[n] for n in kept], kept, None)
+    )
+
+
+def read_flow_image(path: Path) -> Flow:
+    image = read_image(path).astype(np.float32)
+    if image.ndim != 3:
+        raise InputError(f"{path} is grey. A flow image has p in red, q in green and strain in blue.")
+    return Flow(image[..., :2], strain=image[..., 2])
+
+
 class _VideoReader:
     def __init__(self, path: Path) -> None:
         import cv2

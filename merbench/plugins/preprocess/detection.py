@@ -41,6 +41,15 @@ def faces_in(frame: Array) -> list[Array]:
     return kept
 
 
+def is_all_face(frame: Array) -> bool:
+    """The cascade needs room around a face, so a tight crop is given some."""
+    height, width = frame.shape
+    if not 0.9 <= height / width <= 1.5:
+        return False
+    small = resize(frame, round(96 * height / width), 96)
+    return any(box[2] >= 0.85 * 96 for box in faces_in(np.pad(small, 32, mode="edge"))[:1])
+
+
 def only_face(frame: Array, several: Several) -> Array | None:
     boxes = faces_in(frame)
     if len(boxes) > 1 and several == "refuse":

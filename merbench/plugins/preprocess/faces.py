@@ -12,9 +12,9 @@ from pydantic import Field
 from merbench import Clip, InputError
 from merbench.landmarks import five_points, mean_shape, required
 from merbench.motion import resize
-from merbench.plugins.preprocess.detection import Several, eyes_in, face_of, tried_frames
+from merbench.plugins.preprocess.detection import Several, eyes_in, face_of, is_all_face, tried_frames
 from merbench.plugins.preprocess.registration import fit_similarity
-from merbench.plugins.preprocess.resize import Side
+from merbench.plugins.preprocess.resize import Resize, Side
 from merbench.plugins.preprocess.warping import affine_map, moved_back, warped
 
 # The cascade's square cuts off the chin. This share of its width runs from cheek to cheek, and this point of it is
@@ -26,8 +26,11 @@ _CHEEKS, _CENTRE = 0.92, (0.5, 0.6)
 class FaceCrop:
     """One box for the whole clip, from OpenCV's cascade on its first frame, resized to `height` × `width`.
 
-    `margin` widens the box by that share on each side. With `several` = "largest", other faces are passed over.
+    `margin` widens the box by that share on each side. With `several` = "largest", other faces are passed over. Frames
+    that show nothing but a face are only resized.
     """
+
+    provides: ClassVar[tuple[str, ...]] = ("face",)
 
     height: Side = 170
     width: Side = 140
@@ -35,6 +38,8 @@ class FaceCrop:
     several: Several = "refuse"
 
     def process(self, clip: Clip) -> Clip:
+        if is_all_face(clip.grey().frames[0]):
+            return Resize(self.height, self.width).process(clip)
         left, top, side = face_of(clip, self.several)
         scale = side * _CHEEKS * (1 + 2 * self.margin) / min(self.width, self.height)
         centre = np.array([left, top]) + side * np.array(_CENTRE) - 0.5
@@ -48,6 +53,8 @@ class EyeAlign:
 
     The eyes come from the landmarks or, without those, from OpenCV's cascades.
     """
+
+    provides: ClassVar[tuple[str, ...]] = ("face",)
 
     height: Side = 170
     width: Side = 140
@@ -72,8 +79,6 @@ class Landmarks:
     model, the points must come from files, through the dataset's `landmarks`.
     """
 
-    provides: ClassVar[tuple[str, ...]] = ("landmarks",)
-
     model: Path | None = None
     cropped: bool = False
     several: Several = "refuse"
@@ -81,6 +86,10 @@ class Landmarks:
     def __post_init__(self) -> None:
         if self.model and not find_spec("dlib"):
             raise InputError("dlib is not installed. In merbench's folder, run: pip install '.[dlib]'")
+
+    @property
+    def provides(self) -> tuple[str, ...]:
+        return ("landmarks", "face") if self.model and not self.cropped else ("landmarks",)
 
     @property
     def needs(self) -> tuple[str, ...]:

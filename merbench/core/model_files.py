@@ -1,0 +1,51 @@
+"""The file of a saved model: a zip of plain arrays, and a header in JSON. Nothing in it is code."""
+
+import io
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from merbench.core.data import Array
+from merbench.core.errors import InputError
+from merbench.core.storage import write_whole
+
+FORMAT = "merbench model"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """`states` has the arrays of each stage that learnt, by its place in the pipeline."""
+
+    header: dict[str, Any]
+    states: dict[str, dict[str, Array]]
+
+    def write(self, path: Path) -> None:
+        header = json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **self.header}, indent=1)
+        arrays = {f"{place}/{name}": array for place, state in self.states.items() for name, array in state.items()}
+        content = io.BytesIO()
+        np.savez_compressed(content, allow_pickle=False, header=np.frombuffer(header.encode(), np.uint8), **arrays)
+        write_whole(path, content.getvalue())
+
+    @classmethod
+    def read(cls, path: Path) -> "SavedModel":
+        states: dict[str, dict[str, Array]] = defaultdict(dict)
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+                header = json.loads(archive["header"].tobytes())
+                for place, _, name in (key.partition("/") for key in archive.files if key != "header"):
+                    states[place][name] = archive[f"{place}/{name}"]
+                version = header["format_version"] if header["format"] == FORMAT else None
+        except FileNotFoundError:
+            raise InputError(f"there is no {path}. merbench fit makes a model.") from None
+        except Exception:  # Damage to a zip can surface as almost any error.
+            raise InputError(f"{path} is damaged, or is not a model from merbench fit") from None
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}, and this merbench reads {FORMAT_VERSION}. Upgrade it."
+            )
+        return cls(header, states)
