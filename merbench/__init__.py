@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from merbench.api import create as create
     from merbench.api import dry_run as dry_run
+    from merbench.api import fit as fit
+    from merbench.api import load_model as load_model
     from merbench.api import run as run
     from merbench.core.context import Context as Context
     from merbench.core.data import Array as Array
@@ -48,8 +50,10 @@ _HOMES = {
     "classification_scores": "merbench.core.metrics",
     "create": "merbench.api",
     "dry_run": "merbench.api",
+    "fit": "merbench.api",
     "hookimpl": "merbench.core.hookspecs",
     "load": "merbench.core.results",
+    "load_model": "merbench.api",
     "run": "merbench.api",
 }
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from merbench import InputError
+from merbench.core.identity import loose as loose
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xls", ".xlsm", ".xlsx"})
 _SEPARATORS = ",;\t|"

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from merbench import __version__
-from merbench.cli import authoring, data, methods, run, ui
+from merbench.cli import authoring, data, methods, models, results, run, ui
 from merbench.core.errors import InputError, MethodError
 
 
@@ -27,5 +27,8 @@ def main() -> None:
     """A leak-free benchmark for facial micro-expression recognition. Start with: merbench run"""
 
 
-for _command in (run.run, data.data, methods.list_methods, methods.show, ui.ui, authoring.check, authoring.new_plugin):
+for _command in (
+    run.run, data.data, methods.list_methods, methods.show, ui.ui, results.report, results.score,
+    models.fit, models.predict, authoring.check, authoring.new_plugin,
+):  # fmt: skip
     main.add_command(_command)

@@ -34,3 +34,5 @@ data = click.option(
 plugins = click.option(
     "--plugin", "plugins", multiple=True, metavar="FILE.py", help="A Python file that offers more methods."
 )
+jobs = click.option("--jobs", type=int, metavar="N", help="How many cores to use.  [default: all]")
+device = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:N or mps.")

@@ -13,8 +13,8 @@ from merbench.cli import options
 @click.argument("experiment", default="demo")
 @options.out
 @options.data
-@click.option("--jobs", type=int, metavar="N", help="How many cores to use.  [default: all]")
-@click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:N or mps.")
+@options.jobs
+@options.device
 @options.plugins
 @click.option(
     "--dry-run", is_flag=True, help="Check everything, count the rows, fits and cached results, and estimate the time."
@@ -34,7 +34,7 @@ def run(
         return
     results = merbench.run(experiment, out, data=data, jobs=jobs, device=device, plugins=plugins)
     show_results(results)
-    click.echo(f"Results: {out / results.folder.name}")
+    click.echo(f"Results: {out / results.folder.name}" + ", with report.html" * (len(results.leaderboard) > 0))
     click.echo("Compare: merbench ui" + ("" if out == options.DEFAULT_OUT else f" --out {shlex.quote(str(out))}"))
     if results.failures:
         raise SystemExit(1)

@@ -27,6 +27,12 @@ def finite_array(value: Any, what: str, *, kinds: str = "biuf") -> Array:
     return array
 
 
+def plain_array(value: Any, name: str) -> Array:
+    if (array := np.asarray(value)).dtype.hasobject:
+        raise Breach(f'state() must give plain arrays, and "{name}" holds objects')
+    return array
+
+
 def frame(value: Any, size: tuple[int, ...] | None) -> Array:
     if not isinstance(value, np.ndarray) or value.dtype != np.uint8:
         raise Breach(f"a frame must be a uint8 array, not {getattr(value, 'dtype', type(value).__name__)}")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from merbench.core.planning import Planner
 from merbench.core.scheduler import Scheduler
 from merbench.core.selection import choose, is_oracle
 from merbench.core.study import Row, Study
+from merbench.core.uncertainty import Tally
 
 
 @dataclass(eq=False)
@@ -39,6 +41,26 @@ class Outcome:
     reports: dict[str, Records]
     keys: list[str]
     views: dict[str, Array] = field(default_factory=dict)
+
+    @cached_property
+    def tally(self) -> Tally | None:
+        return Tally.of(self.predictions) if "uf1" in self.mean_scores() and "chosen" in self.predictions else None
+
+    @cached_property
+    def uncertainty(self) -> dict[str, float]:
+        """`uf1_std` is the spread over seeds, where there are several."""
+        if self.tally is None:
+            return {}
+        seeds = [scores["uf1"] for scores in self.scores.values()]
+        return self.tally.intervals() | {"uf1_std": statistics.stdev(seeds) if len(seeds) > 1 else math.nan}
+
+    def curves(self) -> list[tuple[str, int, float]]:
+        """What the stages logged, as (name, step, the mean over folds or clips)."""
+        points = defaultdict(list)
+        for records in self.reports.values():
+            for name, value, step in records.metrics:
+                points[name, step].append(value)
+        return [(name, step, statistics.fmean(values)) for (name, step), values in sorted(points.items())]
 
     def mean_scores(self) -> dict[ScoreName, float]:
         values = defaultdict(list)

@@ -97,7 +97,7 @@ def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[
         "",
     )
     with located("name"):
-        name = _folder_name(content.get("name", "experiment"))
+        name = folder_name(content.get("name", "experiment"))
     with located("protocol"):
         protocol = Choice.parse(content["protocol"]) if "protocol" in content else None
     with located("default_spotter"):
@@ -134,7 +134,7 @@ def _section(content: Mapping[str, Any], key: str) -> Mapping[str, Any]:
     return section
 
 
-def _folder_name(name: Any) -> str:
+def folder_name(name: Any) -> str:
     if not isinstance(name, str) or not re.fullmatch(r'[^\s.\\/:*?"<>|\0-\37][^\\/:*?"<>|\0-\37]{0,79}', name):
         raise InputError(f"{name!r} can't name the results' folder. Use up to 80 letters, digits, spaces or dashes.")
     if name.lower() in ("cache", "mlflow.db", "mlflow-artifacts"):

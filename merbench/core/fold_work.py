@@ -120,7 +120,10 @@ class _Data:
 
 
 class FoldWork:
-    def __init__(self, job: FoldJob, workspace: Workspace) -> None:
+    """If `states` is given, it gets the arrays of each stage that has learnt, by its place in the pipeline."""
+
+    def __init__(self, job: FoldJob, workspace: Workspace, states: dict[str, dict[str, Array]] | None = None) -> None:
+        self._states = states
         self._job = job
         self._workspace = workspace
         self._split = job.training.split
@@ -216,6 +219,7 @@ class FoldWork:
         with self._running(extractor, data) as run:
             if extractor.traits.learns:
                 run("fit", data.train.copy(), data.y.copy())
+                self._keep_state("features", run)
                 train, test = (
                     contracts.rows(run("transform", X), len(X), "transform()") for X in (data.train, data.test)
                 )
@@ -234,6 +238,7 @@ class FoldWork:
         with self._running(adapter, data, str(position)) as run:
             result = run("adapt", _vectors(data.train), data.y.copy(), _vectors(data.test))
             result = contracts.adapted(result, data.y, len(data.test))
+            self._keep_state(f"adapter {position}", run)
         same_columns = result.Xs[0].size == data.train[0].size
         shape = data.train.shape[1:] if same_columns else result.Xs.shape[1:]
         weights = [w for w in (data.weights, result.weights) if w is not None]
@@ -266,7 +271,12 @@ class FoldWork:
             for job, _ in zip(jobs, fits, strict=True):
                 predictions = run("predict", given(data.test), **to_predict)
                 run.check_code()
+                self._keep_state("classifier", run)
                 yield job, contracts.labels(predictions, len(data.test), data.y, "the predictions")
+
+    def _keep_state(self, place: str, run: Running) -> None:
+        if self._states is not None:
+            self._states[place] = {name: contracts.plain_array(array, name) for name, array in run("state").items()}
 
     def _running(self, stage: Stage, data: _Data, part: str = "") -> AbstractContextManager[Running]:
         job, extractor = self._job, self._job.pipeline.features

@@ -24,7 +24,7 @@ def points(grid: Grid) -> Iterator[Point]:
 
 def name_of(point: Point) -> str:
     """``flow=tvl1, features.blocks=5``."""
-    return ", ".join(f"{key}={_text(value)}" for key, value in point.items())
+    return ", ".join(f"{key}={text_of(value)}" for key, value in point.items())
 
 
 def apply(stages: Stages, point: Point, parameters: Callable[[str, Choice], Collection[str]]) -> Stages:
@@ -53,10 +53,10 @@ def apply(stages: Stages, point: Point, parameters: Callable[[str, Choice], Coll
     return stages
 
 
-def _text(value: Any) -> str:
+def text_of(value: Any) -> str:
     if isinstance(value, Mapping):
         options = name_of({key: item for key, item in value.items() if key != "use"})
         return value.get("use", "") + (f"({options})" if options else "")
     if isinstance(value, list):
-        return "+".join(map(_text, value)) or "none"
+        return "+".join(map(text_of, value)) or "none"
     return str(value).lower() if isinstance(value, bool) else str(value)

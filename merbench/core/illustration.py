@@ -16,12 +16,16 @@ from merbench.core.sources import code_of
 
 if TYPE_CHECKING:
     from merbench.core.outbox import Letter
+    from merbench.core.results import Results
 
 MAX_FLOWS = 8
 
 
 class Illustrator(Protocol):
-    """Draws PNG files. The runner is given one, since it knows nothing of how things look."""
+    """Draws PNG files, and writes the report. The runner knows nothing of how things look."""
+
+    def report(self, results: Results) -> str:
+        """A page of HTML."""
 
     def row(self, letter: Letter) -> dict[str, bytes]: ...
 

@@ -35,6 +35,17 @@ class Glimpse:
     spotted: bool = False
 
 
+def glimpse(work: ClipWork, start: Step, sample: Sample, chain: Chain) -> Glimpse:
+    flow = work.result(chain.flow(start, sample.apex)).value
+    if sample.form == "flow":
+        return Glimpse(sample, flow)
+    step = chain.spotted(start, sample.apex)
+    clip = work.result(step).value
+    return Glimpse(
+        sample, flow, (clip.frames[0], clip.frames[clip.apex]), clip.times[clip.apex], step.operation == "spot"
+    )
+
+
 @dataclass
 class Inspection:
     """`problems` and `frames` are by clip id. `faults` are what else would stop a run."""
@@ -96,20 +107,10 @@ class Inspector:
         glimpses = []
         with self._progress.phase("Preview", len(samples)) as advance, global_generators_kept():
             for sample in samples:
-                glimpses.append(self._glimpse(sample, Chain(first, 0, Device())))
+                with located(sample.id):
+                    glimpses.append(glimpse(*self._work(sample, own_steps=True), sample, Chain(first, 0, Device())))
                 advance()
         return glimpses
-
-    def _glimpse(self, sample: Sample, chain: Chain) -> Glimpse:
-        work, start = self._work(sample, own_steps=True)
-        with located(sample.id):
-            flow = work.result(chain.flow(start, sample.apex)).value
-            if sample.form == "flow":
-                return Glimpse(sample, flow)
-            step = chain.spotted(start, sample.apex)
-            clip = work.result(step).value
-            frames = clip.frames[0], clip.frames[clip.apex]
-        return Glimpse(sample, flow, frames, clip.times[clip.apex], step.operation == "spot")
 
     def _read(self, sample: Sample, *, quick: bool) -> int | str | None:
         """The number of frames, or what is wrong."""

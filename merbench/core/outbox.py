@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
-import statistics
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
@@ -32,16 +32,20 @@ class Letter:
     metrics: list[tuple[str, float, int]]
     predictions: str
     figures: dict[str, str]
+    report: str
 
     @classmethod
-    def of(cls, study: Study, outcome: Outcome, fingerprint: str) -> Letter:
+    def of(cls, study: Study, outcome: Outcome, fingerprint: str, report: str) -> Letter:
         row = outcome.row
         marks = summary.marks(study, row)
         labels = [row.variant.selection] * (row.variant.selection != "fixed") + [m for m in marks if marks[m]]
         parts = [row.variant.pipeline]
         parts += [row.variant.name] * bool(study.experiment.pipelines[row.variant.pipeline].sweep)
         parts += [row.task.name] * (len(study.tasks) > 1)
+        # MLflow's plots start with the first parameters that differ between runs, and an underscore sorts first.
+        compared = {"pipeline": row.variant.pipeline, "task": row.task.name, **row.variant.swept}
         settings = {
+            **{f"_{key}": value for key, value in compared.items()},
             **row.identity,
             "protocol": study.protocol.describe(),
             "seeds": list(study.experiment.seeds),
@@ -49,7 +53,7 @@ class Letter:
             **row.variant.settings(),
             "tune": plain(study.experiment.pipelines[row.variant.pipeline].tune),
         }
-        tags = {"merbench.version": __version__, "evaluates": study.evaluates}
+        tags = {"merbench.version": __version__, "evaluates": study.evaluates, "selection": row.variant.selection}
         tags |= {mark: str(value).lower() for mark, value in marks.items()}
         if notes := [*study.notes, *summary.notes(outcome)]:
             tags["notes"] = "\n".join(notes)
@@ -63,6 +67,7 @@ class Letter:
             _metrics(outcome),
             to_csv(predictions[[*row.identity, *outcome.predictions, "synthetic"]]),
             {path: base64.b64encode(png).decode() for path, png in figures(outcome, private=False).items()},
+            report,
         )
 
 
@@ -106,14 +111,13 @@ def figures(outcome: Outcome, *, private: bool) -> dict[str, bytes]:
 
 
 def _metrics(outcome: Outcome) -> list[tuple[str, float, int]]:
-    points: dict[tuple[str, ...], dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for score, value in outcome.mean_scores().items():
-        points[(score,) if isinstance(score, str) else score][0].append(value)
-    for records in outcome.reports.values():
-        for name, value, step in records.metrics:
-            points["curve", name][step].append(value)
-    curves = _distinct_keys(points, "/")
-    return [(key, statistics.fmean(values), step) for key in curves for step, values in sorted(curves[key].items())]
+    points: dict[tuple[str, ...], dict[int, float]] = defaultdict(dict)
+    for score, value in (*outcome.mean_scores().items(), *outcome.uncertainty.items()):
+        if not math.isnan(value):
+            points[(score,) if isinstance(score, str) else score][0] = value
+    for name, step, value in outcome.curves():
+        points["curve", name][step] = value
+    return [(key, value, step) for key, curve in _distinct_keys(points, "/").items() for step, value in curve.items()]
 
 
 def _flattened(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:

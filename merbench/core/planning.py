@@ -50,6 +50,9 @@ class Planner:
         self._trainings: dict[Split, Training] = {}
         self._members: dict[tuple[Stack, Split], str] = {}
 
+    def start(self, sample: int) -> Step:
+        return self._starts[sample]
+
     def evaluated(self, pipeline: Pipeline, seed: int) -> ClipPlan:
         """The last per-clip results of a pipeline: what the folds start from, or what the protocol scores."""
         output = {"classifier": "features", "spotter": "apex", "flow": "timed flow", "intervals": "intervals"}[

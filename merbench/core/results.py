@@ -16,7 +16,7 @@ from merbench.core.storage import write_whole
 
 FORMAT_VERSION = 1
 IDENTITY = ["pipeline", "variant", "task", "selection"]
-_TABLES = ("leaderboard", "predictions", "scores")
+_TABLES = ("leaderboard", "predictions", "scores", "curves")
 _TEXT = [*IDENTITY, "dataset", "subject", "person", "clip", "label", "prediction", "fold", "chosen", "scope", "name"]
 # What a spreadsheet would run as a formula. Apostrophes in front count too, so that the quoting can be undone.
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*\s*[=+\-@\t\r]")
@@ -34,6 +34,8 @@ class Results:
         One line for each row, seed and tested clip.
     scores : DataFrame
         One line for each row, seed and score, including those of each database and class.
+    curves : DataFrame
+        What the stages logged, such as losses, averaged over folds.
     run : dict
         The content of ``run.json``.
     """
@@ -42,6 +44,7 @@ class Results:
     leaderboard: pd.DataFrame
     predictions: pd.DataFrame
     scores: pd.DataFrame
+    curves: pd.DataFrame
     run: dict[str, Any]
 
     @property
@@ -66,13 +69,16 @@ class Results:
         table = pd.concat(parts, ignore_index=True).rename_axis(columns=None)
         return table.sort_values("selection", key=lambda rules: rules.str.startswith("oracle"), kind="stable")
 
-    def save(self) -> None:
+    def save(self, report: str = "") -> None:
         files = {f"{name}.csv": to_csv(getattr(self, name)) for name in _TABLES}
         if self.leaderboard["task"].nunique() > 1:
             files["by-task.csv"] = to_csv(self.by_task())
+        if report:
+            files["report.html"] = report
         files["run.json"] = json.dumps(self.run, indent=1, ensure_ascii=False) + "\n"
         with _lock(self.folder):
-            (self.folder / "by-task.csv").unlink(missing_ok=True)
+            for stale in {"by-task.csv", "report.html"} - files.keys():
+                (self.folder / stale).unlink(missing_ok=True)
             for name, text in files.items():
                 write_whole(self.folder / name, text.encode())
 
@@ -88,7 +94,7 @@ def load(folder: str | Path) -> Results:
         raise InputError(f"there is no {error.filename}. Give one experiment's folder inside --out.") from None
     except (json.JSONDecodeError, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
         raise InputError(f"the results in {folder} are damaged: {error}") from None
-    return Results(folder, tables[0], tables[1], tables[2], run)
+    return Results(folder, tables[0], tables[1], tables[2], tables[3], run)
 
 
 def check_version(stored: dict[str, Any], place: Path) -> None:
@@ -108,13 +114,18 @@ def to_csv(table: pd.DataFrame) -> str:
     return table.to_csv(index=False, header=header, lineterminator="\n")
 
 
+def unquoted(cell: str) -> str:
+    """Undoes the apostrophe of `to_csv`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+
+
 def _read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
     text = [column for column in _TEXT if run["evaluates"] == "classifier" or column != "prediction"]
     blank = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in text}
     table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=blank)
     for column in table.select_dtypes(exclude=["number", "bool"]):
         cells = (cell for cell in table[column].unique() if isinstance(cell, str))
-        if quoted := {cell: cell[1:] for cell in cells if cell.startswith("'") and _FORMULA.match(cell[1:])}:
+        if quoted := {cell: unquoted(cell) for cell in cells if unquoted(cell) != cell}:
             table[column] = table[column].replace(quoted)
     return table
 

@@ -17,11 +17,14 @@ from merbench.core.outbox import Letter, Outbox, figures
 from merbench.core.planning import Planner
 from merbench.core.progress import Progress
 from merbench.core.registry import Registry
-from merbench.core.results import Results
+from merbench.core.results import IDENTITY, Results
 from merbench.core.scheduler import Scheduler
 from merbench.core.storage import safe_name, write_whole
-from merbench.core.study import prepare
+from merbench.core.study import Study, prepare
 from merbench.core.summary import summarise
+
+# Each of MLflow's runs holds its own copy of the report.
+ROWS_WITH_REPORT = 50
 
 
 def run(
@@ -51,13 +54,26 @@ def run(
     add_flow_pictures(outcomes, planner, cache, illustrator)
     add_domain_pictures(outcomes, study.labels, illustrator)
     results = summarise(study, outcomes, scheduler.failures, folder, hardware)
-    # Into the outbox first: from there a row reaches MLflow even if a later run replaces the result files.
-    for outcome, row in zip(outcomes, results.run["rows"], strict=True):
-        Outbox(out).add(Letter.of(study, outcome, row["fingerprint"]))
-        _save_figures(outcome, folder, row["fingerprint"])
-    results.save()
+    report = ""
+    try:
+        report = illustrator.report(results) if outcomes else ""
+    finally:  # No fault in a page may cost the results.
+        _store(study, outcomes, results, report, out)
     tracking.mirror(out, illustrator.row, progress)
     return results
+
+
+def _store(study: Study, outcomes: list[Outcome], results: Results, report: str, out: Path) -> None:
+    best = set(
+        results.leaderboard.sort_values("rank")[IDENTITY].head(ROWS_WITH_REPORT).itertuples(index=False, name=None)
+    )
+    # Into the outbox first: from there a row reaches MLflow even if a later run replaces the result files.
+    for outcome, row in zip(outcomes, results.run["rows"], strict=True):
+        Outbox(out).add(
+            Letter.of(study, outcome, row["fingerprint"], report * (tuple(outcome.row.identity.values()) in best))
+        )
+        _save_figures(outcome, results.folder, row["fingerprint"])
+    results.save(report)
 
 
 def _save_figures(outcome: Outcome, folder: Path, fingerprint: str) -> None:

@@ -50,6 +50,8 @@ class Sample:
         The database that it comes from. By default, the name of its table in the experiment file.
     people : str, optional
         Names the group within which equal subject ids mean one person. By default, `dataset`.
+    source : str, optional
+        Says what the clips are, whatever their table is called, so that reports rank only like with like.
     apex : float, optional
         The annotated apex, on the scale of the clip's `times`.
     true_flow : Lazy or Flow, optional
@@ -76,6 +78,7 @@ class Sample:
     _: KW_ONLY
     dataset: str = ""
     people: str = ""
+    source: str = ""
     apex: float | None = None
     true_flow: Lazy | Flow | None = None
     synthetic: bool = False

@@ -34,6 +34,10 @@ class Scheduler:
                 self._warned.add(error.message)
                 self._progress.warn(error.message)
 
+    def raise_failure(self) -> None:
+        for error in self.failures.values():
+            raise error
+
     def run_clips(self, needs: Iterable[tuple[ClipPlan, Row]]) -> None:
         plans = defaultdict(set)
         for plan, row in needs:

@@ -136,8 +136,10 @@ def corpus_of(experiment: Experiment, registry: Registry, resolver: Resolver, ev
     return found
 
 
-def prepare(experiment: Experiment, registry: Registry, prints: Fingerprinter, progress: Progress) -> Study:
-    """The quick checks come first, and reading the data last."""
+def prepare(
+    experiment: Experiment, registry: Registry, prints: Fingerprinter, progress: Progress, *, whole: bool = False
+) -> Study:
+    """The quick checks come first, and reading the data last. If `whole`, the one fold trains on all the clips."""
     resolver = Resolver(experiment, registry, prints)
     with located(experiment.source):
         if not experiment.pipelines:
@@ -152,7 +154,11 @@ def prepare(experiment: Experiment, registry: Registry, prints: Fingerprinter, p
         check_needs(variants, found)
         _check_lengths(samples)
         with _essential("protocol"):
-            tasks = tasks_of(protocol, samples)
+            tasks = (
+                [Task("all", (Split("all", np.arange(len(samples)), np.arange(0)),), False)]
+                if whole
+                else tasks_of(protocol, samples)
+            )
         _check_size(experiment, variants, tasks)
         samples, tasks, unused = _without_unused(samples, tasks)
         left_out |= {"The protocol puts them in no fold": unused} if unused else {}

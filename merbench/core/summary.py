@@ -15,9 +15,11 @@ from merbench.core.cache import make_key
 from merbench.core.devices import Device
 from merbench.core.errors import MethodError
 from merbench.core.evaluation import Outcome, columns_of
+from merbench.core.folds import Task
+from merbench.core.identity import clips_digest
 from merbench.core.parameters import plain
+from merbench.core.ranking import ranked
 from merbench.core.results import FORMAT_VERSION, IDENTITY, Results
-from merbench.core.selection import is_oracle
 from merbench.core.sources import LIBRARIES, version_of
 from merbench.core.study import Row, Study
 
@@ -45,6 +47,7 @@ def summarise(
         "evaluates": study.evaluates,
         "columns": columns,
         "tasks": [task.name for task in study.tasks],
+        "trained_only": {task.name: _trained_only(study, task) for task in study.tasks},
         "task_groups": _task_groups(study),
         "experiment": _resolved(study),
         "data": _data(study),
@@ -80,6 +83,10 @@ def summarise(
             [*IDENTITY, *_CLIP, "prediction"],
         ),
         pd.DataFrame(scores, columns=[*IDENTITY, "seed", "scope", "name", "metric", "value"]),
+        pd.DataFrame(
+            [(*outcome.row.identity.values(), *point) for outcome in outcomes for point in outcome.curves()],
+            columns=[*IDENTITY, "name", "step", "value"],
+        ),
         run,
     )
 
@@ -111,18 +118,24 @@ def _leaderboard(study: Study, outcomes: Sequence[Outcome], columns: dict[str, s
             "clips": sum(len(split.test) for split in outcome.row.task.splits),
             "seeds": len(outcome.scores),
             **{name: value for name, value in outcome.mean_scores().items() if isinstance(name, str)},
+            **outcome.uncertainty,
         }
         for outcome in outcomes
     ]
     board = _led_by(pd.DataFrame(lines), [*IDENTITY, "rank", *_MARKS, "clips", "seeds", *columns])
     if not lines:
         return board
-    ranked_by, better = next(iter(columns.items()))
-    order = {task.name: position for position, task in enumerate(study.tasks)}
-    board = board.assign(_task=board["task"].map(order), _oracle=board["selection"].map(is_oracle))
-    ranks = board.round(12).groupby(["_task", "_oracle"])[ranked_by].rank(method="min", ascending=better == "low")
-    board = board.assign(rank=ranks.astype(int)).sort_values(["_task", "_oracle", "rank"], kind="stable")
-    return board.drop(columns=["_task", "_oracle"]).reset_index(drop=True)
+    tasks, tallies = [task.name for task in study.tasks], [outcome.tally for outcome in outcomes]
+    return ranked(board, columns, tasks, tallies).reset_index(drop=True)
+
+
+def _trained_only(study: Study, task: Task) -> str:
+    """Stands for the clips that a task trains on and never tests, which its predictions don't show."""
+    trained, tested = (
+        {i for split in task.splits for i in getattr(split, side).tolist()} for side in ("train", "test")
+    )
+    samples = [study.samples[i] for i in trained - tested]
+    return clips_digest((s.source or s.dataset, s.subject or "", s.clip, s.label) for s in samples) if samples else ""
 
 
 def _task_groups(study: Study) -> dict[str, list[str]]:
@@ -147,6 +160,7 @@ def _resolved(study: Study) -> dict[str, Any]:
                 "pipeline": variant.pipeline,
                 "variant": variant.name,
                 "selection": variant.selection,
+                "sweep": variant.swept,
                 "tune": plain(experiment.pipelines[variant.pipeline].tune),
                 "stages": variant.settings(),
             }
@@ -161,6 +175,7 @@ def _data(study: Study) -> dict[str, Any]:
         members[sample.dataset].append((sample, content))
     return {
         dataset: {
+            "source": pairs[0][0].source or dataset,
             "clips": len(pairs),
             "subjects": len({sample.subject for sample, _ in pairs} - {None}),
             "classes": dict(sorted(Counter(sample.label for sample, _ in pairs).items())),

@@ -116,6 +116,7 @@ class _Courier:
             synchronous=True,
         )
         files = {"predictions.csv": letter.predictions.encode(), **self._illustrate(letter)}
+        files |= {"report.html": letter.report.encode()} if letter.report else {}
         files |= {f"figures/{path}": base64.b64decode(png) for path, png in letter.figures.items()}
         with tempfile.TemporaryDirectory() as folder:
             for path, content in files.items():

@@ -22,6 +22,7 @@ class Variant:
     name: str
     selection: str
     grid: dict[str, Pipeline]
+    swept: dict[str, str]
     broken: MethodError | None = None
 
     def settings(self) -> dict[str, Any]:
@@ -81,7 +82,13 @@ class Resolver:
         ]
 
     def _variant(self, name: str, table: PipelineTable, swept: grids.Point) -> Variant:
-        variant = Variant(name, grids.name_of(swept) or "default", table.select, {})
+        variant = Variant(
+            name,
+            grids.name_of(swept) or "default",
+            table.select,
+            {},
+            {key: grids.text_of(value) for key, value in swept.items()},
+        )
         try:
             grid = {
                 grids.name_of(tuned): self._pipeline(name, table, swept | tuned) for tuned in grids.points(table.tune)

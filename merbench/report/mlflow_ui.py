@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from merbench.core import tracking
 from merbench.core.errors import InputError, describe
@@ -81,6 +81,12 @@ def _links(folder: Path, experiment_id: str, runs: dict[str, str]) -> dict[str, 
     ranked = (fingerprints.get(tuple(row)) for row in results.leaderboard[IDENTITY].to_numpy())
     best = [runs[fingerprint] for fingerprint in ranked if fingerprint in runs][:MAX_COMPARED]
     table = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    score, better = next(iter(results.run["columns"].items()))
+    shown = [
+        f"metrics.`{name}`" for name in (*results.run["columns"], "uf1_low", "uf1_high") if name in results.leaderboard
+    ]
+    order = {"orderByKey": f"metrics.`{score}`", "orderByAsc": str(better == "low").lower()}
+    table += "&" + urlencode(order | {"selectedColumns": ",".join([*shown, "params.`variant`", "tags.`selection`"])})
     links = {"Runs": table, "Charts": f"{table}&compareRunsMode=CHART"}
     if best:
         compared, experiments = (quote(json.dumps(ids, separators=(",", ":"))) for ids in (best, [experiment_id]))

@@ -14,10 +14,13 @@ from merbench import motion, pictures
 from merbench.core.context import to_png
 from merbench.core.data import Array, Flow
 from merbench.core.metrics import confusion
+from merbench.report.comparisons import comparisons
+from merbench.report.page import html
 from merbench.report.sketches import confusion_picture, domains_picture
 
 if TYPE_CHECKING:
     from merbench.core.outbox import Letter
+    from merbench.core.results import Results
 
 _NINE = {
     "p": "p",
@@ -33,7 +36,8 @@ _NINE = {
 
 
 class Illustrator:
-    """Returns PNG files."""
+    def report(self, results: Results) -> str:
+        return html(comparisons([results]))
 
     def row(self, letter: Letter) -> dict[str, bytes]:
         if letter.tags["evaluates"] != "classifier":

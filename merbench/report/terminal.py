@@ -57,10 +57,16 @@ def show_results(results: Results) -> None:
             screen.print(
                 f"\n{_title(results, f'{task}, ' + count(rows['clips'].iloc[0], 'clip'), bool(peeked))}", style="bold"
             )
-            screen.print(_leaderboard(rows.head(MAX_LINES), list(results.run["columns"]), _by_dataset(results, task)))
+            screen.print(
+                _leaderboard(
+                    rows.head(MAX_LINES), list(results.run["columns"]), _by_dataset(results, task, screen.width)
+                )
+            )
             if len(rows) > MAX_LINES:
                 screen.print(f"… and {count(len(rows) - MAX_LINES, 'more row')} in leaderboard.csv")
     screen.print()
+    if "tied" in board and board["task"].nunique() == 1 and (board["tied"] & (board["rank"] > 1)).any():
+        screen.print("≈ = can't be told from the leader (paired test by subject, Holm-corrected p ≥ 0.05)")
     for column, (mark, meaning) in _MARKS.items():
         if board[column].any():
             screen.print(f"{mark} = {meaning}")
@@ -143,16 +149,20 @@ def _duration(seconds: float) -> str:
     return f"{seconds / size:.0f} {unit}"
 
 
-def _by_dataset(results: Results, task: str) -> pd.DataFrame:
-    """The ranking score on each database of a composite."""
+def _by_dataset(results: Results, task: str, width: int) -> pd.DataFrame:
+    """The ranking score on each database of a composite, where the terminal has room."""
     scores, ranked_by = results.scores, next(iter(results.run["columns"]))
     scores = scores[(scores["task"] == task) & (scores["scope"] == "dataset") & (scores["metric"] == ranked_by)]
     wide = scores.pivot_table(index=["pipeline", "variant"], columns="name", values="value", sort=False)
-    return wide if 1 < len(wide.columns) <= 4 else wide.iloc[:, :0]
+    return wide if 1 < len(wide.columns) <= 4 and width >= 110 else wide.iloc[:, :0]
 
 
 def _leaderboard(rows: pd.DataFrame, scores: list[str], by_dataset: pd.DataFrame) -> Table:
-    columns: dict[str, Any] = {"#": rows["rank"], "Pipeline": rows["pipeline"]}
+    ties = rows["tied"] & (rows["rank"] > 1) if "tied" in rows else [False] * len(rows)
+    columns: dict[str, Any] = {
+        "#": [f"{'≈' * tied}{rank}" for tied, rank in zip(ties, rows["rank"], strict=True)],
+        "Pipeline": rows["pipeline"],
+    }
     if (rows["variant"] != "default").any():
         columns["Variant"] = rows["variant"].replace("default", "")
     marks = [[mark for column, (mark, _) in _MARKS.items() if row[column]] for _, row in rows.iterrows()]
@@ -164,7 +174,17 @@ def _leaderboard(rows: pd.DataFrame, scores: list[str], by_dataset: pd.DataFrame
     parts = by_dataset.reindex(list(zip(rows["pipeline"], rows["variant"], strict=True)))
     numbers |= {f"{dataset}\n{next(iter(numbers))}": parts[dataset] for dataset in parts}
     columns |= {name: [f"{value:.4f}" * (value == value) for value in values] for name, values in numbers.items()}
-    return table(list(columns), zip(*columns.values(), strict=True), numbers=("#", *numbers))
+    if "uf1_low" in rows and "UF1" in columns:
+        spreads = [f" ±{std:.3f}" * (std == std) for std in rows["uf1_std"]]
+        ranges = [f"{low:.2f}–{high:.2f}" for low, high in zip(rows["uf1_low"], rows["uf1_high"], strict=True)]
+        names = list(columns)
+        names.insert(names.index("UF1") + 1, "95%")
+        columns |= {
+            "UF1": [value + spread for value, spread in zip(columns["UF1"], spreads, strict=True)],
+            "95%": ranges,
+        }
+        columns = {name: columns[name] for name in names}
+    return table(list(columns), zip(*columns.values(), strict=True), numbers=("#", "95%", *numbers))
 
 
 def _grouped(messages: Iterable[tuple[str, Mapping[str, str]]]) -> list[str]:

@@ -1,7 +1,5 @@
 """The headings under which users' tables give a clip's details."""
 
-import re
-
 from merbench.tables import Record
 
 ALIASES = {
@@ -21,11 +19,6 @@ _UNKNOWN = {"", "-", "/", "\\", "?", "-1", "na", "n/a", "#n/a", "nan", "none", "
 
 def known(record: Record, column: str) -> bool:
     return record.get(column).casefold() not in _UNKNOWN
-
-
-def loose(name: str) -> str:
-    """Without letter case and leading zeros, in which sheets, folders and the official lists all differ."""
-    return re.sub(r"(?<!\d)0+(?=\d)", "", name.strip().casefold())
 
 
 def dataset_of(record: Record) -> str:

@@ -6,25 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
-from merbench import Flow, InputError, Lazy, Sample
-from merbench.media import is_image, read_image, visible
-from merbench.plugins.dataset.columns import ALIASES, dataset_of, loose
+from merbench import InputError, Lazy, Sample
+from merbench.media import is_image, read_flow_image, visible
+from merbench.plugins.dataset.columns import ALIASES, dataset_of
 from merbench.plugins.dataset.labels import LabelMap, relabelled
 from merbench.plugins.dataset.recordings import unusable
-from merbench.tables import TABLE_SUFFIXES, Record, read_table
+from merbench.tables import TABLE_SUFFIXES, Record, loose, read_table
 
 _MEGC2019: LabelMap = {
     key: name for i, name in enumerate(("negative", "positive", "surprise")) for key in (str(i), name)
 }
-
-
-def read_flow_image(path: Path) -> Flow:
-    image = read_image(path).astype(np.float32)
-    if image.ndim != 3:
-        raise InputError(f"{path} is grey. A flow image has p in red, q in green and strain in blue.")
-    return Flow(image[..., :2], strain=image[..., 2])
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ class Synthetic:
                     label,
                     Lazy("clip", Event.clip, event),
                     people=f"synthetic-{self.seed}",
+                    source=repr(self),
                     apex=event.apex,
                     true_flow=Lazy("flow", Event.true_flow, event),
                     synthetic=True,
@@ -71,6 +72,7 @@ class Synthetic:
                 "video",
                 Lazy("clip", long_video, events, starts),
                 people=f"synthetic-{self.seed}",
+                source=repr(self),
                 intervals=tuple((start, start + length - 1) for start in starts),
                 synthetic=True,
             )

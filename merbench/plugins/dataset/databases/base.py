@@ -9,11 +9,11 @@ from typing import ClassVar
 
 from merbench import InputError, Sample
 from merbench.media import MAX_VIDEO_FRAMES
-from merbench.plugins.dataset.columns import known, loose
+from merbench.plugins.dataset.columns import known
 from merbench.plugins.dataset.databases.tree import LandmarkFolder, Tree
 from merbench.plugins.dataset.labels import LabelMap, relabelled
 from merbench.plugins.dataset.recordings import Recordings, Span, unusable, with_note
-from merbench.tables import Record, read_table
+from merbench.tables import Record, loose, read_table
 
 ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII")
 COLUMNS = {
@@ -97,6 +97,10 @@ class Database:
         return {k: n for k, n in totals.items() if n} | {f"class {k}": n for k, n in scheme.published.items()}
 
     @property
+    def source(self) -> str:
+        return self.people
+
+    @property
     def fps(self) -> float:
         return self.frame_rate
 
@@ -166,7 +170,13 @@ class Database:
         places, note = self.locate(events, tree)
         for event, folders in zip(events, places, strict=True):
             sample = unusable(
-                event.subject, event.clip, event.emotion or "?", "unread", people=self.people, note=event.note
+                event.subject,
+                event.clip,
+                event.emotion or "?",
+                "unread",
+                people=self.people,
+                source=self.source,
+                note=event.note,
             )
             try:
                 sample = sample if limit else self._labelled(sample, event)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import ClassVar
 
 from merbench import InputError
-from merbench.plugins.dataset.columns import loose
 from merbench.plugins.dataset.databases.base import (
     COLUMNS,
     Database,
@@ -17,7 +16,7 @@ from merbench.plugins.dataset.databases.base import (
     with_objective_class,
 )
 from merbench.plugins.dataset.databases.tree import Tree
-from merbench.tables import Record, read_table
+from merbench.tables import Record, loose, read_table
 
 _OTHER_TWO = {"happiness": "positive", "surprise": "surprise"}
 _DISGUST_AND_REPRESSION = {"disgust": "negative", "repression": "negative", **_OTHER_TWO}

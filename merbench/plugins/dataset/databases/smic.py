@@ -43,6 +43,10 @@ class SMIC(Database):
     camera: Literal["HS", "VIS", "NIR"] = "HS"
 
     @property
+    def source(self) -> str:
+        return self.title.lower() + ("" if self.camera == "HS" else f"-{self.camera.lower()}")
+
+    @property
     def fps(self) -> float:
         return 100 if self.camera == "HS" else 25
 

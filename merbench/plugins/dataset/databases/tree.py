@@ -10,8 +10,7 @@ from typing import TypeVar
 from merbench import InputError
 from merbench.landmark_files import LANDMARK_SUFFIXES
 from merbench.media import IMAGE_SUFFIXES
-from merbench.plugins.dataset.columns import loose
-from merbench.tables import TABLE_SUFFIXES
+from merbench.tables import TABLE_SUFFIXES, loose
 
 T = TypeVar("T")
 

@@ -1,0 +1,91 @@
+"""``merbench report`` and ``merbench score``."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from merbench.cli import options
+from merbench.core.errors import InputError
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_WRONG = {
+    "fold_mean_f1": "F1 averaged over folds, as UF1",
+    "micro_f1": "micro F1, as UF1",
+    "macro_precision": "macro precision in place of recall, as UAR",
+}
+
+
+@click.command()
+@click.argument("folders", metavar="[DIR]...", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--html", type=_FILE, help="The page.  [default: report.html in the first DIR]")
+@click.option("--markdown", type=_FILE, help="The leaderboards as Markdown.  [default: beside the page]")
+@click.option("--latex", type=_FILE, help="The leaderboards as booktabs LaTeX.  [default: beside the page]")
+def report(folders: tuple[Path, ...], html: Path | None, markdown: Path | None, latex: Path | None) -> None:
+    """Write one HTML page, Markdown and LaTeX for any number of results.
+
+    Each DIR is an --out folder or one experiment's, from any machine; the default is merbench-runs.
+    """
+    from merbench.core.storage import write_whole
+    from merbench.report import page, tables
+    from merbench.report.comparisons import comparisons, load_all
+
+    folders = folders or (options.DEFAULT_OUT,)
+    found, html = comparisons(load_all(folders)), html or folders[0] / "report.html"
+    files = {html: page.html(found)}
+    for option, named, suffix, write in (
+        ("--markdown", markdown, ".md", tables.markdown),
+        ("--latex", latex, ".tex", tables.latex),
+    ):
+        path = named or html.with_suffix(suffix)
+        if not named and path.exists() and tables.MARKER.encode() not in path.read_bytes()[:200]:
+            raise InputError(f"{path} is there already, and isn't a report. Name another file with {option}.")
+        files[path] = write(found)
+    for path, text in files.items():
+        write_whole(path, text.encode())
+        click.echo(f"Wrote {path}")
+
+
+@click.command()
+@click.argument("file", type=_FILE)
+@click.option("--json", "as_json", is_flag=True, help="Print an object, or an array if the file has several methods.")
+@click.option("--classes", default="", metavar="A,B,…", help="The labels that may occur.  [default: the true ones]")
+@click.option(
+    "--out", type=click.Path(file_okay=False, path_type=Path), help="Store the result there, for merbench report."
+)
+@click.option("--name", help="The method's name.  [default: the file's]")
+@click.option(
+    "--selection",
+    type=click.Choice(["unknown", "fixed", "nested", "oracle", "oracle-per-fold"]),
+    help="How its epoch and parameters were chosen.  [default: unknown]",
+)
+def score(file: Path, as_json: bool, classes: str, out: Path | None, name: str | None, selection: str | None) -> None:
+    """Score anyone's predictions: merbench's CSV, a table with label and prediction, or an MEGC log."""
+    from merbench import scoring
+    from merbench.core.experiment import folder_name
+    from merbench.core.results import load
+    from merbench.core.storage import safe_name
+    from merbench.report.terminal import row_name
+
+    rows = scoring.score(file, [label.strip() for label in classes.split(",") if label.strip()])
+    given = {"pipeline": name if len(rows) == 1 else None, "selection": selection}
+    rows = [replace(row, identity=row.identity | {key: value for key, value in given.items() if value}) for row in rows]
+    summaries = [row.summary() for row in rows]
+    if as_json:
+        click.echo(json.dumps(summaries if len(rows) > 1 else summaries[0], indent=1))
+    for s in summaries * (not as_json):
+        click.secho(f"{row_name(s)}: {s['task']}, {s['clips']} clips, {s['subjects'] or 'no'} subjects", bold=True)
+        for title, key in (("UF1", "uf1"), ("UAR", "uar")):
+            click.echo(f"  {title:<9} {s[key]:.4f}  (95%: {s[key + '_low']:.2f}–{s[key + '_high']:.2f})")
+        click.echo(f"  Accuracy  {s['accuracy']:.4f}\n  The common wrong formulas would have claimed:")
+        for key in filter(s.__contains__, _WRONG):
+            click.echo(f"    {s[key]:.4f}  {_WRONG[key]}")
+        for note in s["notes"]:
+            click.echo(f"  Note: {note}")
+    if out:
+        folder = out / folder_name(safe_name(name or file.stem))
+        if (folder / "run.json").exists() and load(folder).run["experiment"]["source"] != str(file.resolve()):
+            raise InputError(f"{folder} holds other results. Choose another --name.")
+        scoring.as_results(rows, folder, str(file.resolve())).save()
+        click.echo(f"Stored in {folder}. To compare: merbench report {out}", err=as_json)

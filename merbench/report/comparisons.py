@@ -1,0 +1,142 @@
+"""Sorts the rows of any number of results into rankings of like with like, and sets the published rows beside them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from merbench.core.errors import InputError, count
+from merbench.core.identity import clips_digest, loose
+from merbench.core.ranking import ranked
+from merbench.core.results import IDENTITY, Results, load
+from merbench.core.selection import is_oracle
+from merbench.core.uncertainty import Tally
+from merbench.report import published
+from merbench.report.terminal import row_name
+
+
+@dataclass(eq=False)
+class Entry:
+    """One of our rows. `line` is that of its leaderboard, and the tables hold only its part."""
+
+    name: str
+    results: Results
+    line: dict[str, Any]
+    record: dict[str, Any]
+    predictions: pd.DataFrame
+    tables: dict[str, dict[Any, Any]]
+
+    @cached_property
+    def tally(self) -> Tally | None:
+        return Tally.of(self.predictions) if self.results.run["evaluates"] == "classifier" else None
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return self.tables["settings"].get((self.line["pipeline"], self.line["variant"]), {})
+
+    def part(self, table: str) -> pd.DataFrame:
+        """Its lines of ``scores`` or ``curves``."""
+        return getattr(self.results, table).iloc[self.tables[table].get(tuple(self.line[key] for key in IDENTITY), [])]
+
+
+@dataclass
+class Comparison:
+    """Rows with the same clips, labels and protocol. `board` has a line for each, and `entry` is None if published."""
+
+    title: str
+    columns: dict[str, str]
+    synthetic: bool
+    board: pd.DataFrame
+    published_sweeps: list[published.Sweep] = field(default_factory=list)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for entry in self.board["entry"] if entry]
+
+    def rankings(self) -> Iterator[tuple[bool, pd.DataFrame]]:
+        """Whether the rows were picked on test data, and the rows."""
+        return ((bool(oracle), rows) for oracle, rows in self.board.groupby(self.board["selection"].map(is_oracle)))
+
+
+def load_all(folders: Iterable[Path]) -> list[Results]:
+    """Each is one experiment's folder, or an ``--out`` folder."""
+    found: dict[Path, None] = {}
+    for folder in (folder.expanduser().resolve() for folder in folders):
+        files = [*folder.glob("run.json")] or sorted(folder.glob("*/run.json"))
+        if not files:
+            raise InputError(f"there are no results in {folder}. Give an --out folder, or one experiment's inside it.")
+        found |= dict.fromkeys(file.parent for file in files)
+    return list(map(load, found))
+
+
+def comparisons(all_results: Sequence[Results]) -> list[Comparison]:
+    groups: dict[tuple[str, ...], dict[str, Entry]] = defaultdict(dict)
+    for results in all_results:
+        keys: dict[str, tuple[str, ...]] = {}
+        for entry in _entries(results):
+            task = entry.line["task"]
+            # The rows of one run's task share their clips. Those of a scored file may each have their own.
+            if task not in keys or results.run.get("scored"):
+                keys[task] = _key(entry)
+            groups[keys[task]].setdefault(entry.record["fingerprint"], entry)
+    if not groups:
+        raise InputError("these results have no finished row")
+    return [_comparison(key, list(entries.values())) for key, entries in groups.items()]
+
+
+def _entries(results: Results) -> Iterator[Entry]:
+    tables = {name: getattr(results, name).groupby(IDENTITY).indices for name in ("predictions", "scores", "curves")}
+    tables["settings"] = {(p["pipeline"], p["variant"]): p for p in results.run["experiment"]["pipelines"]}
+    records = {tuple(row[key] for key in IDENTITY): row for row in results.run["rows"]}
+    sources = {name: data["source"] for name, data in results.run["data"].items()}
+    # In one order and one spelling, so that rows from different runs pair up.
+    own = results.predictions.assign(source=lambda table: table["dataset"].map(sources))
+    for column in ("source", "subject", "clip", "label", "prediction"):
+        if column != "prediction" or results.run["evaluates"] == "classifier":
+            own[f"loose {column}"] = own[column].map({name: loose(name) for name in own[column].unique()})
+    order = ["seed", "loose source", "loose subject", "loose clip"]
+    for line in results.leaderboard.to_dict("records"):
+        identity = tuple(line[key] for key in IDENTITY)
+        predictions = own.iloc[tables["predictions"][identity]].sort_values(order, kind="stable")
+        predictions["person"] = pd.factorize(predictions["person"].replace("", None))[0].astype(str)
+        yield Entry(
+            row_name(line), results, line, records[identity], predictions.replace({"person": {"-1": ""}}), tables
+        )
+
+
+def _key(entry: Entry) -> tuple[str, ...]:
+    """(protocol, tested clips, clips that are only trained on, folds and settings)."""
+    run, first = entry.results.run, entry.predictions[entry.predictions["seed"] == entry.predictions["seed"].iloc[0]]
+    protocol, clips = run["experiment"]["protocol"], first[["source", "subject", "clip", "label"]].to_numpy()
+    folds = pd.factorize(first["fold"])[0].astype(str)
+    # Where nothing is trained, the protocol's settings are the scoring rule.
+    rule = "" if run["evaluates"] == "classifier" else repr(sorted(protocol.items()))
+    return protocol["use"], clips_digest(clips), run["trained_only"][entry.line["task"]], clips_digest([folds]) + rule
+
+
+def _comparison(key: tuple[str, ...], entries: list[Entry]) -> Comparison:
+    first, names = entries[0], Counter(entry.name for entry in entries)
+    for entry in entries:
+        if names[entry.name] > 1:
+            entry.name += f" ({entry.results.folder.parent.name}/{entry.results.folder.name})"
+    known = published.matching(*key[:3])
+    lines = [entry.line | {"name": entry.name, "entry": entry} for entry in entries]
+    lines += [row | {"entry": None} for row in known.rows]
+    board, columns = pd.DataFrame(lines).assign(task=""), first.results.run["columns"]
+    scored = board[next(iter(columns))].notna()
+    tallies = [entry.tally for entry in entries] + [None] * len(known.rows)
+    board = pd.concat(
+        [
+            ranked(board[scored], columns, [""], tallies),
+            board[~scored].sort_values("accuracy", ascending=False) if not scored.all() else None,
+        ]
+    )
+    datasets = ", ".join(first.predictions["dataset"].unique())
+    title = f"{known.title or datasets}: {first.line['task']}, {count(first.line['clips'], 'clip')}"
+    return Comparison(title, columns, bool(first.line["synthetic"]), board, known.sweeps)

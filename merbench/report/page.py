@@ -1,0 +1,212 @@
+"""The report as one page of HTML that needs no other file. Jinja escapes every name."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from merbench import __version__
+from merbench.core.identity import loose
+from merbench.core.metrics import confusion
+from merbench.core.selection import is_oracle
+from merbench.core.uncertainty import LEVEL, holm_tests
+from merbench.report import tables
+from merbench.report.comparisons import Comparison, Entry
+from merbench.report.sketches import MAX_LABELLED_CLASSES, shade
+from merbench.report.terminal import SYNTHETIC
+
+# The details are shown for the best rows alone. Every row is in the leaderboard, and in the result files.
+DETAILED = 12
+WITH_SETTINGS = 200
+
+Cell = dict[str, Any]
+
+
+def html(comparisons: Sequence[Comparison]) -> str:
+    from jinja2 import Environment
+
+    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
+    runs = {entry.results.folder: entry.results.run for comparison in comparisons for entry in comparison.entries}
+    return template.render(
+        sections=list(map(_section, comparisons)),
+        runs=[_run(run) for run in runs.values()],
+        tables=tables,
+        synthetic=SYNTHETIC,
+        version=__version__,
+    )
+
+
+def _section(comparison: Comparison) -> dict[str, Any]:
+    entries = comparison.entries
+    best = [entry for entry in entries[:DETAILED] if entry.tally]
+    return {
+        "comparison": comparison,
+        "rankings": [_ranking(comparison, oracle, rows) for oracle, rows in comparison.rankings()],
+        "more": len(entries) > DETAILED,
+        "grids": [grid for grid in (_pairwise(best), _by_database(comparison, best), _by_subject(best)) if grid],
+        "confusions": [grid for entry in best if (grid := _confusion(entry))],
+        "sweeps": list(_sweeps(comparison)),
+        "curves": [curve for entry in entries[:DETAILED] for curve in _curves(entry)],
+        "settings": [
+            (entry.name, entry.record["notes"], json.dumps(entry.settings, indent=1, ensure_ascii=False))
+            for entry in entries[:WITH_SETTINGS]
+        ],
+    }
+
+
+def _ranking(comparison: Comparison, oracle: bool, rows: pd.DataFrame) -> dict[str, Any]:
+    """The bars of one comparison share a scale."""
+    ends = comparison.board.reindex(columns=["uf1", "uf1_low", "uf1_high"]).to_numpy(dtype=float)
+    low, high = (np.nanmin(ends) - 0.01, np.nanmax(ends) + 0.01) if np.isfinite(ends).any() else (0, 1)
+    lines = rows.to_dict("records")
+    for line in lines:
+        line["bar"] = {
+            c: round(200 * (line[c] - low) / (high - low), 1)
+            for c in ("uf1", "uf1_low", "uf1_high")
+            if tables.known(line.get(c))
+        }
+    return {
+        "oracle": oracle,
+        "columns": tables.score_columns(comparison, rows),
+        "lines": lines,
+        "bars": "uf1_low" in rows,
+    }
+
+
+def _cell(text: str, share: float | None = None) -> Cell:
+    if share is None or not tables.known(share):
+        return {"text": text if share is None else ""}
+    return {"text": text, "style": f"background:rgb{shade(share)}" + ";color:#fff" * bool(share > 0.55)}
+
+
+def _grid(
+    title: str, note: str, corner: str, columns: Sequence[str], rows: Sequence[tuple[str, list[Cell]]]
+) -> dict[str, Any]:
+    return {"title": title, "note": note, "corner": corner, "columns": columns, "rows": rows}
+
+
+def _pairwise(entries: list[Entry]) -> dict[str, Any] | None:
+    honest = [(entry.name, entry.tally) for entry in entries if entry.tally and not is_oracle(entry.line["selection"])]
+    if len(honest) < 2:
+        return None
+    pairs = list(combinations(range(len(honest)), 2))
+    p = dict(zip(pairs, holm_tests([(honest[i][1], honest[j][1]) for i, j in pairs]), strict=True))
+
+    def cell(i: int, j: int) -> Cell:
+        return _cell("<0.001" if p[i, j] < 0.001 else f"{p[i, j]:.3f}", 0.7 * (p[i, j] < LEVEL)) if i < j else _cell("")
+
+    rows = [(f"{i + 1}. {name}", [cell(i, j) for j in range(1, len(honest))]) for i, (name, _) in enumerate(honest)]
+    note = "The p-value of each gap in UF1, Holm-corrected over all these pairs. Dark cells are below 0.05."
+    return _grid("Pairwise tests", note, "", [str(j + 1) for j in range(1, len(honest))], rows)
+
+
+def _by_database(comparison: Comparison, entries: list[Entry]) -> dict[str, Any] | None:
+    scores = {}
+    for entry in entries:
+        own = entry.part("scores").query("scope == 'dataset'").groupby(["name", "metric"])["value"].mean()
+        sources = {name: data["source"] for name, data in entry.results.run["data"].items()}
+        names = dict(zip(entries[0].predictions["loose source"], entries[0].predictions["dataset"], strict=True))
+        scores[entry.name] = {
+            names[loose(sources[name])]: (own[name, "uf1"], own[name, "uar"]) for name in own.index.unique(0)
+        }
+    datasets = list(next(iter(scores.values()), ()))
+    if len(datasets) < 2:
+        return None
+    for row in comparison.board[comparison.board["entry"].isna()].to_dict("records"):
+        if row["by_dataset"]:
+            scores[f"{row['name']}, published{', oracle' * is_oracle(row['selection'])}"] = {
+                names[s]: v for s, v in row["by_dataset"].items()
+            }
+    rows = [
+        (name, [_cell(f"{v:.3f}", v) for dataset in datasets for v in own[dataset]]) for name, own in scores.items()
+    ]
+    return _grid(
+        "By database", "", "", [f"{dataset} {score}" for dataset in datasets for score in ("UF1", "UAR")], rows
+    )
+
+
+def _by_subject(entries: list[Entry]) -> dict[str, Any] | None:
+    if not entries or (entries[0].predictions["subject"] == "").any():
+        return None
+    by, first = ["loose source", "loose subject"], entries[0].predictions
+    right = [
+        (e.predictions["loose label"] == e.predictions["loose prediction"])
+        .groupby([e.predictions[c] for c in by])
+        .mean()
+        for e in entries
+    ]
+    rows = [
+        (
+            f"{clips['dataset'].iloc[0]}/{clips['subject'].iloc[0]}",
+            [_cell(str(len(clips) // entries[0].line["seeds"]))] + [_cell(f"{r[key]:.0%}", r[key]) for r in right],
+        )
+        for key, clips in first.groupby(by)
+    ]
+    note = "Accuracy, since most subjects lack a class. The columns are: " + "; ".join(
+        f"{n}. {e.name}" for n, e in enumerate(entries, 1)
+    )
+    return _grid("By subject", note, "Subject", ["Clips", *map(str, range(1, len(entries) + 1))], rows) | {
+        "folded": True
+    }
+
+
+def _confusion(entry: Entry) -> dict[str, Any] | None:
+    classes, counts = confusion(entry.predictions["label"], entry.predictions["prediction"])
+    rows = [
+        (name, [_cell(str(n), n / max(row.sum(), 1)) for n in row]) for name, row in zip(classes, counts, strict=True)
+    ]
+    return _grid(entry.name, "", "true ↓", classes, rows) if len(classes) <= MAX_LABELLED_CLASSES else None
+
+
+def _sweeps(comparison: Comparison) -> Iterator[dict[str, Any]]:
+    """The last swept key runs across, and the others down."""
+    score, better = next(iter(comparison.columns.items()))
+    sweeps: dict[tuple[Path, str], dict[str, Entry]] = defaultdict(dict)
+    for entry in comparison.entries:
+        if entry.settings.get("sweep"):
+            sweeps[entry.results.folder, entry.line["pipeline"]][entry.line["variant"]] = entry
+    for (_, pipeline), by_variant in sweeps.items():
+        listed = next(iter(by_variant.values())).results.run["experiment"]["pipelines"]
+        entries = [by_variant[p["variant"]] for p in listed if p["pipeline"] == pipeline and p["variant"] in by_variant]
+        keys, values = list(entries[0].settings["sweep"]), np.array([entry.line[score] for entry in entries])
+        shares = (values - values.min()) / (np.ptp(values) or 1)
+        rows: dict[str, dict[str, Cell]] = defaultdict(dict)
+        for entry, value, share in zip(entries, values, shares if better == "high" else 1 - shares, strict=True):
+            point: list[str] = [*entry.settings["sweep"].values(), *[tables.column_title(score)] * (len(keys) == 1)]
+            rows[", ".join(point[:-1])][point[-1]] = _cell(f"{value:.3f}", 0.9 * share)
+        columns = list({column: None for row in rows.values() for column in row})
+        corner = keys[0] if len(keys) == 1 else f"{', '.join(keys[:-1])} ↓  {keys[-1]} →"
+        lines = [(name, [row.get(column, _cell("")) for column in columns]) for name, row in rows.items()]
+        yield _grid(f"{pipeline}: {tables.column_title(score)}", "", corner, columns, lines)
+
+
+def _curves(entry: Entry) -> Iterator[dict[str, Any]]:
+    for name, points in entry.part("curves").dropna().groupby("name"):
+        steps, values = points["step"].to_numpy(), points["value"].to_numpy(dtype=float)
+        if len(points) > 1 and np.isfinite(values).all():
+            x, y = (
+                45 + 245 * (steps - steps[0]) / np.ptp(steps),
+                130 - 120 * (values - values.min()) / (np.ptp(values) or 1),
+            )
+            line = " ".join(f"{a:.1f},{b:.1f}" for a, b in zip(x, y, strict=True))
+            yield {
+                "title": f"{entry.name}: {name}",
+                "line": line,
+                "steps": steps[[0, -1]],
+                "low": values.min(),
+                "high": values.max(),
+            }
+
+
+def _run(run: dict[str, Any]) -> dict[str, Any]:
+    shown = {key: run[key] for key in ("data", "left_out", "device", "precision", "versions", "methods") if key in run}
+    experiment = {key: value for key, value in run["experiment"].items() if key != "pipelines"}
+    return run | {"text": json.dumps({"experiment": experiment, **shown}, indent=1, ensure_ascii=False)}

@@ -1,0 +1,159 @@
+"""From a file of predictions to its scores, and to what the usual wrong formulas would claim."""
+
+from __future__ import annotations
+
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from merbench.core.errors import InputError, count, some
+from merbench.core.identity import clips_digest, loose
+from merbench.core.metrics import ScoreName, class_scores, classification_scores, confusion
+from merbench.core.results import IDENTITY
+from merbench.core.uncertainty import Tally
+from merbench.report.published import official_lists
+from merbench.scoring.files import read_predictions
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One method's predictions. `scores` are the means over seeds, with the intervals and the wrong formulas."""
+
+    identity: dict[str, str]
+    predictions: pd.DataFrame
+    by_seed: dict[int, dict[ScoreName, float]]
+    scores: dict[str, float]
+    missing_clips: int | None
+    notes: list[str]
+
+    def summary(self) -> dict[str, Any]:
+        first = self.predictions[self.predictions["seed"] == next(iter(self.by_seed))]
+        sizes = {
+            "clips": len(first),
+            "subjects": first["person"].replace("", None).nunique(),
+            "seeds": len(self.by_seed),
+        }
+        return self.identity | sizes | self.scores | {"missing_clips": self.missing_clips, "notes": self.notes}
+
+
+def score(file: str | Path, classes: Sequence[str] = ()) -> list[Scored]:
+    """One result for each method in the file. `classes` are the labels that may occur; by default, the true ones."""
+    path = Path(file).expanduser()
+    table = read_predictions(path)
+    defaults = {"pipeline": path.stem, "variant": "default", "selection": "unknown", "seed": "0"}
+    table = table.assign(**{column: table[column].replace("", value) for column, value in defaults.items()})
+    if not table["seed"].str.fullmatch(r"\d{1,9}").all():
+        raise InputError(
+            f"{table['place'][~table['seed'].str.fullmatch('[0-9]{1,9}')].iloc[0]}: a seed is a whole number"
+        )
+    ours = bool((table["task"] != "").all() and (table["fold"] != "").all())
+    rows = table.assign(seed=table["seed"].astype(int)).groupby(IDENTITY, sort=False)
+    return [_scored(own.sort_values("seed", kind="stable").copy(), classes, ours=ours) for _, own in rows]
+
+
+def _scored(table: pd.DataFrame, classes: Sequence[str], *, ours: bool) -> Scored:
+    official = official_lists()["megc2019"]
+    composite = set(table["dataset"].map(loose)) <= official["databases"].keys()
+    _settle_labels(table, classes, official["classes"] if composite and not classes else (), ours=ours)
+    _settle_clips(table)
+    table = table.sort_values(["seed", "order"])
+    by_seed = {int(seed): classification_scores(own) | _wrong_formulas(own) for seed, own in table.groupby("seed")}
+    scores = {
+        name: statistics.fmean(own[name] for own in by_seed.values())
+        for name in next(iter(by_seed.values()))
+        if isinstance(name, str)
+    }
+    if len(by_seed) > 1:
+        scores["uf1_std"] = statistics.stdev(own["uf1"] for own in by_seed.values())
+    missing, notes = _coverage(table[table["seed"] == next(iter(by_seed))], official) if composite else (None, [])
+    identity = {key: table[key].iloc[0] for key in IDENTITY}
+    return Scored(
+        identity, table.drop(columns=["place", "order"]), by_seed, scores | Tally.of(table).intervals(), missing, notes
+    )
+
+
+def _settle_labels(table: pd.DataFrame, classes: Sequence[str], numbered: Sequence[str], *, ours: bool) -> None:
+    """Brings the labels to one spelling, and refuses unknown ones. `numbered` are the names of MEGC's 0, 1 and 2."""
+
+    def key(label: str) -> str:
+        return re.sub(r"^(\d+)[.,]0+$", r"\1", label).casefold()
+
+    names = {
+        key(label): key(label) if key(label).isdigit() else label for label in reversed([*classes] or [*table["label"]])
+    }
+    official = {key: name for code, name in enumerate(numbered) for key in (str(code), name)}
+    if table["label"].map(key).isin(official).mean() > (0.999 if ours else 0.9):
+        names = official
+    elif ours and not classes:  # A run may predict a class that its test side lacks.
+        names = {key(label): label for label in table["prediction"]} | names
+    for column in ("label", "prediction"):
+        if not (unknown := table[~table[column].map(key).isin(names)]).empty:
+            raise InputError(
+                f'{unknown["place"].iloc[0]}: the {column} "{unknown[column].iloc[0]}" is unknown. The classes are '
+                f"{some(sorted(set(names.values())), 12)}. Mend it, or name all classes with --classes."
+            )
+        table[column] = table[column].map(key).map(names)
+
+
+def _settle_clips(table: pd.DataFrame) -> None:
+    """Fills in what the file doesn't say, and refuses repeated clips."""
+    table["dataset"] = table["dataset"].replace("", "data")
+    table["clip"] = table["clip"].where(table["clip"] != "", (table.groupby("seed").cumcount() + 1).astype(str))
+    for column in ("dataset", "subject"):
+        table[column] = (
+            table[column]
+            .groupby(table[column].map(loose) if column == "dataset" else [table["dataset"], table[column].map(loose)])
+            .transform("first")
+        )
+    named = (table["dataset"] + "/" + table["subject"]).where(table["subject"] != "", "")
+    table["person"] = table["person"].where(table["person"] != "", named)
+    table["fold"] = table["fold"].where(table["fold"] != "", table["person"])
+    table["task"] = table["task"].replace("", "loso" if (table["person"] != "").all() else "scored")
+    ids = table["dataset"] + "/" + table["subject"] + "/" + table["clip"]
+    if (repeated := pd.concat([table["seed"], ids.map(loose)], axis=1).duplicated()).any():
+        others = f", and so are {count(int(repeated.sum()) - 1, 'other')}" if repeated.sum() > 1 else ""
+        raise InputError(
+            f"{table['place'][repeated].iloc[0]}: {ids[repeated].iloc[0].replace('//', '/')} is listed more than "
+            f"once{others}. Keep one line for each clip."
+        )
+    if len({frozenset(own) for _, own in (ids.map(loose) + table["label"]).groupby(table["seed"])}) > 1:
+        raise InputError(f"{table['place'].iloc[0]}: its seeds don't all have the same clips and labels")
+    table["order"] = pd.factorize(ids.map(loose))[0]
+
+
+def _wrong_formulas(table: pd.DataFrame) -> dict[ScoreName, float]:
+    counts = confusion(table["label"], table["prediction"])[1]
+    wrong: dict[ScoreName, float] = {
+        "micro_f1": float(np.trace(counts) / counts.sum()),
+        "macro_precision": float(class_scores(counts)["precision"][counts.any(axis=1)].mean()),
+    }
+    if table["fold"].nunique() > 1:
+        folds = (confusion(own["label"], own["prediction"])[1] for _, own in table.groupby("fold"))
+        wrong["fold_mean_f1"] = statistics.fmean(class_scores(counts)["f1"].mean() for counts in folds)
+    return wrong
+
+
+def _coverage(table: pd.DataFrame, official: dict[str, Any]) -> tuple[int | None, list[str]]:
+    """The list itself may not be shipped, so a part of it is known by its counts, and the whole by its digest."""
+    if not set(table["label"]) <= set(official["classes"]):
+        return None, []
+    if clips_digest(table[["dataset", "subject", "clip", "label"]].to_numpy()) == official["digest"]:
+        return 0, []
+    found = table["dataset"].map(loose).value_counts()
+    lacking = {name: size - int(found.get(name, 0)) for name, size in official["databases"].items()}
+    if min(lacking.values()) < 0 or not any(lacking.values()):
+        return None, [
+            f"Its clips or labels are not those of the {official['title']}, so it doesn't rank with rows on that"
+        ]
+    parts = ", ".join(f"{number} of {name}" for name, number in lacking.items() if number)
+    total, missing = sum(official["databases"].values()), sum(lacking.values())
+    return missing, [
+        f"It lacks {missing} of the {total} clips of the {official['title']} ({parts}), so it doesn't rank with full "
+        "results"
+    ]

@@ -1,0 +1,63 @@
+"""Stores scored predictions beside the runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from merbench import __version__
+from merbench.core.identity import clips_digest
+from merbench.core.metrics import COLUMNS
+from merbench.core.ranking import ranked
+from merbench.core.results import FORMAT_VERSION, IDENTITY, Results
+from merbench.scoring.scores import Scored
+
+
+def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
+    """In the format of a run, so that ``merbench report`` takes them."""
+    predictions = pd.concat([row.predictions.assign(**row.identity) for row in rows], ignore_index=True)
+    synthetic = bool((predictions["synthetic"].str.lower() == "true").any())
+    marks = {"transductive": False, "shared_people": False, "synthetic": synthetic}
+    lines = [{k: v for k, v in row.summary().items() if k not in ("notes", "missing_clips")} | marks for row in rows]
+    tasks = list(dict.fromkeys(row.identity["task"] for row in rows))
+    board = ranked(pd.DataFrame(lines), COLUMNS, tasks, [None] * len(rows)).reset_index(drop=True)
+    scores = [
+        (*row.identity.values(), seed, *(("all", "", name) if isinstance(name, str) else name), value)
+        for row in rows for seed, named in row.by_seed.items() for name, value in named.items()
+    ]  # fmt: skip
+    run = {
+        "format_version": FORMAT_VERSION,
+        "name": folder.name,
+        "scored": True,
+        "synthetic": synthetic,
+        "evaluates": "classifier",
+        "columns": COLUMNS,
+        "tasks": tasks,
+        # A file doesn't say what was trained on. Only under LOSO is that known: the tested clips, and no others.
+        "trained_only": {task: "" if task == "loso" else f"unknown, {task}" for task in tasks},
+        "task_groups": {},
+        "experiment": {
+            "source": source,
+            "protocol": {"use": "loso" if tasks == ["loso"] else "scored"},
+            "seeds": list(rows[0].by_seed),
+            "pipelines": [],
+        },
+        "data": {name: {"source": name} for name in predictions["dataset"].unique()},
+        "versions": {"merbench": __version__},
+        "rows": [row.identity | {"fingerprint": _fingerprint(row), "notes": row.notes} for row in rows],
+        "failures": [],
+        "notes": list(dict.fromkeys(note for row in rows for note in row.notes)),
+    }
+    kept = [*IDENTITY, "seed", "dataset", "subject", "clip", "label", "prediction", "fold", "person"]
+    return Results(
+        folder,
+        board,
+        predictions[kept].assign(synthetic=synthetic),
+        pd.DataFrame(scores, columns=[*IDENTITY, "seed", "scope", "name", "metric", "value"]),
+        pd.DataFrame(columns=[*IDENTITY, "name", "step", "value"]),
+        run,
+    )
+
+
+def _fingerprint(row: Scored) -> str:
+    return clips_digest([row.identity.values(), *row.predictions.astype(str).to_numpy()])
