@@ -56,3 +56,43 @@ def numpy_higo_top(volume: Array, blocks: int) -> Array:
         codes = np.floor(np.arctan2(b, a) * np.float32(8 / (2 * np.pi)) + 0.5).astype(np.int8) % 8
         planes.append(np.where((a == 0) & (b == 0), 8, codes))
     return block_histograms(planes, 8, blocks)
+
+
+def plain_off_apexnet(X: Array, y: Array, test: Array) -> Array:
+    import torch
+    from torch import nn
+
+    torch.manual_seed(0)
+    streams = nn.ModuleList(
+        nn.Sequential(
+            nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2),
+            nn.Conv2d(6, 16, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(),
+        )
+        for _ in "pq"
+    )  # fmt: skip
+    for layer in streams.modules():
+        if isinstance(layer, nn.Conv2d):
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+            nn.init.constant_(layer.bias, 0.1)
+    head = nn.Sequential(
+        nn.Linear(1568, 1024),
+        nn.ReLU(),
+        nn.Dropout(),
+        nn.Linear(1024, 1024),
+        nn.ReLU(),
+        nn.Dropout(),
+        nn.Linear(1024, 3),
+    )
+
+    def logits(batch: torch.Tensor) -> torch.Tensor:
+        return head(torch.cat([stream(batch[:, [i]]) for i, stream in enumerate(streams)], dim=1))
+
+    optimiser = torch.optim.Adam([*streams.parameters(), *head.parameters()], 1e-4)
+    inputs, labels = torch.tensor(X), torch.tensor(y)
+    for _ in range(100):
+        for rows in torch.randperm(len(y)).split(64):
+            optimiser.zero_grad()
+            nn.functional.cross_entropy(logits(inputs[rows]), labels[rows]).backward()
+            optimiser.step()
+    head.eval()
+    return logits(torch.tensor(test)).argmax(dim=1).numpy()

@@ -1,7 +1,7 @@
 """Whether the GANs' fakes show their class, are varied, and are no copies: python -m benchmarks.gan_fakes [NAME ...]
 
 Each GAN learns from the real SMIC flow of every other subject. The judge, an RBF SVM on standardised p and q, learns
-from the remaining subjects, and never sees a fake.
+from the remaining subjects, and never sees a fake. Last, the fakes join the training half, to see if they help.
 """
 
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, f1_score
 from sklearn.svm import SVC
 
 import merbench
@@ -23,6 +23,10 @@ FAKES_PER_CLASS = 200
 def planes(fields: Array) -> Array:
     extractor = merbench.create("features", "flow-image", components=("p", "q"), normalise="standardise")
     return np.array([extractor.extract(field).ravel() for field in fields])
+
+
+def bi_woof(fields: Array) -> Array:
+    return np.array(list(map(merbench.create("features", "bi-woof").extract, fields)))
 
 
 def main(names: list[str]) -> None:
@@ -53,6 +57,18 @@ def main(names: list[str]) -> None:
             f"real field, against that between real neighbours: median {np.median(nearest):.2f}, "
             f"least {nearest.min():.2f}."
         )
+        lacking = np.bincount(y[learnt]).max() - np.bincount(y[learnt])
+        added = np.concatenate([np.flatnonzero(labels == c)[:number] for c, number in enumerate(lacking)])
+        for title, extra in (("no fakes", added[:0]), (f"{len(added)} fakes", added), ("all fakes", slice(None))):
+            train, answers = np.concatenate([X[learnt], fields[extra]]), np.r_[y[learnt], labels[extra]]
+            scores = [
+                f1_score(y[~learnt], svm.fit(describe(train), answers).predict(describe(X[~learnt])), average="macro")
+                for describe, svm in ((planes, SVC(class_weight="balanced")), (bi_woof, SVC(kernel="linear")))
+            ]
+            print(
+                f"  with {title}: UF1 on the other half {scores[0]:.3f} (RBF SVM), {scores[1]:.3f} (Bi-WOOF)",
+                flush=True,
+            )
         Path(f"{name}-fakes.png").write_bytes(context.records.figures["fakes"])
 
 

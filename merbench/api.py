@@ -26,6 +26,7 @@ def run(
     jobs: int | None = None,
     device: str = "auto",
     plugins: Iterable[str | Path] = (),
+    cluster: str | None = None,
     progress: bool = True,
 ) -> Results:
     """Run an experiment, store its results under `out`, and mirror them into MLflow.
@@ -39,6 +40,8 @@ def run(
         The number of cores to use; all by default. With 1 the stages run in this process, where a debugger works.
     plugins : paths
         Python files whose hooks offer further methods.
+    cluster : str, optional
+        A Dask scheduler's address. ``"none"`` ignores the experiment's ``[cluster]`` table.
     progress : bool
         Show progress bars. Warnings are shown either way.
 
@@ -59,7 +62,9 @@ def run(
 
     parsed = read_experiment(experiment, data)
     cores = _cores(jobs)
-    return runner.run(parsed, Registry(plugins), _folder(out), cores, device, TerminalProgress(progress), Illustrator())
+    return runner.run(
+        parsed, Registry(plugins), _folder(out), cores, device, cluster, TerminalProgress(progress), Illustrator()
+    )
 
 
 def dry_run(

@@ -16,11 +16,19 @@ from merbench.cli import options
 @options.jobs
 @options.device
 @options.plugins
+@click.option("--cluster", metavar="tcp://HOST:PORT", help='A Dask scheduler. "none" ignores the [cluster] table.')
 @click.option(
     "--dry-run", is_flag=True, help="Check everything, count the rows, fits and cached results, and estimate the time."
 )
 def run(
-    experiment: str, out: Path, data: dict[str, str], jobs: int | None, device: str, plugins: list[str], dry_run: bool
+    experiment: str,
+    out: Path,
+    data: dict[str, str],
+    jobs: int | None,
+    device: str,
+    plugins: list[str],
+    cluster: str | None,
+    dry_run: bool,
 ) -> None:
     """Run an experiment and print its leaderboard.
 
@@ -32,7 +40,7 @@ def run(
     if dry_run:
         show_plan(merbench.dry_run(experiment, out, data=data, device=device, plugins=plugins), jobs)
         return
-    results = merbench.run(experiment, out, data=data, jobs=jobs, device=device, plugins=plugins)
+    results = merbench.run(experiment, out, data=data, jobs=jobs, device=device, plugins=plugins, cluster=cluster)
     show_results(results)
     click.echo(f"Results: {out / results.folder.name}" + ", with report.html" * (len(results.leaderboard) > 0))
     click.echo("Compare: merbench ui" + ("" if out == options.DEFAULT_OUT else f" --out {shlex.quote(str(out))}"))

@@ -3,6 +3,9 @@
 import hashlib
 import io
 import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +13,7 @@ import numpy as np
 
 from merbench.core.context import Records
 from merbench.core.data import Array
+from merbench.core.errors import InputError
 from merbench.core.storage import write_whole
 
 
@@ -47,6 +51,23 @@ class Cache:
         except Exception:  # The zip format's checksums catch damage, which can then surface as almost any error.
             return None
         return Stored(arrays, Records(header["notes"], metrics, figures, private))
+
+    def expect(self, key: str) -> Stored:
+        """An entry that a job has written, perhaps on another machine."""
+        if (stored := self.get(key)) is None:
+            # A network file system remembers that a file was missing, until its folders are read again.
+            for folder in reversed(self._path(key).parents[:3]):
+                with suppress(OSError):
+                    list(folder.iterdir())
+            if (stored := self.get(key)) is None:
+                raise InputError(f"an entry of {self.folder} vanished during the run. Run again to recompute it.")
+        return stored
+
+    def files(self) -> Iterator[tuple[str, Path]]:
+        """(stage, file) of each entry, and of each that a killed run left half written. Nothing else is the cache's."""
+        for file in self.folder.glob("*/[0-9a-f][0-9a-f]/*"):
+            if re.fullmatch(r"[0-9a-f]{30}\.npz|\.[0-9a-f]{32}\.part", file.name):
+                yield file.parents[1].name, file
 
     def put(self, key: str, stored: Stored) -> None:
         if self.read_only:

@@ -62,6 +62,7 @@ class Experiment:
     description: str
     protocol: Choice | None
     default_spotter: Choice | None
+    cluster: Choice | None
     seeds: tuple[int, ...]
     datasets: dict[str, Choice]
     pipelines: dict[str, PipelineTable]
@@ -93,7 +94,18 @@ def parse_slot(slot: str, value: Any) -> tuple[Choice, ...]:
 def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[str, str | Path]) -> Experiment:
     _check_keys(
         content,
-        ("name", "description", "protocol", "seeds", "select", "default_spotter", "datasets", "common", "pipelines"),
+        (
+            "name",
+            "description",
+            "protocol",
+            "seeds",
+            "select",
+            "default_spotter",
+            "cluster",
+            "datasets",
+            "common",
+            "pipelines",
+        ),
         "",
     )
     with located("name"):
@@ -102,6 +114,8 @@ def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[
         protocol = Choice.parse(content["protocol"]) if "protocol" in content else None
     with located("default_spotter"):
         spotter = Choice.parse(content["default_spotter"]) if "default_spotter" in content else None
+    with located("cluster"):
+        cluster = Choice.parse(content["cluster"]) if "cluster" in content else None
     with located("seeds"):
         seeds = _seeds(content.get("seeds", [0]))
     with located("select"):
@@ -117,7 +131,7 @@ def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[
     pipelines = {key: _pipeline(key, table, common, select) for key, table in tables.items() if table is not False}
     description = str(content.get("description", "")).strip()
     return Experiment(
-        source, folder, name, description, protocol, spotter, seeds, _with_data(datasets, data), pipelines
+        source, folder, name, description, protocol, spotter, cluster, seeds, _with_data(datasets, data), pipelines
     )
 
 

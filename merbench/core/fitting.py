@@ -16,10 +16,11 @@ from merbench.core.data import Array
 from merbench.core.devices import resolve_device
 from merbench.core.errors import InputError, located, suggest
 from merbench.core.evaluation import known_jobs
-from merbench.core.execution import Executor, one_thread
+from merbench.core.execution import Executor
 from merbench.core.experiment import Experiment
 from merbench.core.fingerprints import Fingerprinter
 from merbench.core.fold_work import FoldWork
+from merbench.core.jobs import one_thread
 from merbench.core.model_files import SavedModel
 from merbench.core.pipeline import Pipeline
 from merbench.core.planning import Planner

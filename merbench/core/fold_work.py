@@ -20,7 +20,7 @@ from merbench.core.devices import Device
 from merbench.core.errors import MethodError
 from merbench.core.folds import Split
 from merbench.core.pipeline import Pipeline
-from merbench.core.stacks import PairwiseJob, Stack
+from merbench.core.stacks import PairwiseJob, Rows, Stack
 from merbench.core.stage import Stage, accepts
 from merbench.core.workspace import Running, Workspace, derive_seed
 from merbench.pictures import principal_axes
@@ -132,7 +132,7 @@ class FoldWork:
 
     def finish(self) -> None:
         job = self._job
-        data = self._prepared(len(job.pipeline.adapter))
+        data = self._unread() if job.pairwise else self._prepared(len(job.pipeline.adapter))
         if job.pipeline.classifier:
             answers = self._classify(job.pipeline.classifier, data)
         elif data.predictions is not None:
@@ -156,6 +156,21 @@ class FoldWork:
 
         before = self._workspace.recall(f"view of {self._job.data_keys[0]}", lambda: view(self._prepared(0)), np.size)
         return {"before": before, "after": view(adapted)}
+
+    def _unread(self) -> _Data:
+        """With the pairwise matrix at hand, copying the features for every fold would be most of the work."""
+        job, extractor = self._job, self._job.pipeline.features
+        assert job.pipeline.classifier
+        row = job.features.member(0, self._workspace)
+        shape = row.shape if job.pipeline.classifier.traits.consumes == "stacks" else (row.size,)
+        sides: list[Any] = [
+            Rows(job.features, side, shape, self._workspace)
+            for side in (self._split.train, self._split.test[self._order])
+        ]
+        data = _Data(sides[0], job.training.y, sides[1], Records(), job.training.groups)
+        return (
+            self._finished_features(extractor, data) if extractor and job.pipeline.classifier.traits.reports else data
+        )
 
     def _prepared(self, adapters: int) -> _Data:
         """The data after that many adapters, with records of its own."""
@@ -252,11 +267,12 @@ class FoldWork:
         )
 
     def _classify(self, classifier: Stage, data: _Data) -> Iterator[tuple[FoldJob, Array]]:
-        given: Callable[[Array], Array] = np.copy if classifier.traits.consumes == "stacks" else _vectors
+        own_copy: Callable[[Array], Array] = np.copy if classifier.traits.consumes == "stacks" else _vectors
+        train_rows, test_rows = (X if self._job.pairwise else own_copy(X) for X in (data.train, data.test))
         to_fit, to_predict = {}, {}
         if self._job.pairwise:
             matrix, train = self._job.pairwise.matrix(self._workspace), self._split.train
-            to_fit["pairwise"] = matrix[np.ix_(train, train)]
+            to_fit["pairwise"] = matrix.take(train, 0).take(train, 1)
             to_predict["pairwise"] = matrix[np.ix_(self._split.test[self._order], train)]
         with self._running(classifier, data) as run:
             if data.weights is not None:
@@ -265,11 +281,11 @@ class FoldWork:
                 to_fit["sample_weight"] = data.weights.copy()
             jobs = [*self._job.earlier, self._job]
             if self._job.earlier:
-                fits = run("fit_staged", given(data.train), data.y.copy(), list(map(_staged_value, jobs)), **to_fit)
+                fits = run("fit_staged", train_rows, data.y.copy(), list(map(_staged_value, jobs)), **to_fit)
             else:
-                fits = [run("fit", given(data.train), data.y.copy(), **to_fit)]
+                fits = [run("fit", train_rows, data.y.copy(), **to_fit)]
             for job, _ in zip(jobs, fits, strict=True):
-                predictions = run("predict", given(data.test), **to_predict)
+                predictions = run("predict", test_rows, **to_predict)
                 run.check_code()
                 self._keep_state("classifier", run)
                 yield job, contracts.labels(predictions, len(data.test), data.y, "the predictions")
@@ -290,7 +306,7 @@ class FoldWork:
             classes=job.training.classes,
             groups=data.groups,
             illustrated=self._split.illustrated,
-            private=from_frames and job.features.array(self._workspace).ndim > 2,
+            private=from_frames and job.features.member(0, self._workspace).ndim > 1,
         )
 
 

@@ -17,10 +17,10 @@ from merbench.core.context import Context
 from merbench.core.data import Array, Clip, Flow
 from merbench.core.devices import Device
 from merbench.core.errors import InputError, located
-from merbench.core.execution import one_thread
 from merbench.core.experiment import SLOTS
 from merbench.core.fingerprints import Fingerprinter
 from merbench.core.inspection import Glimpse, glimpse
+from merbench.core.jobs import one_thread
 from merbench.core.model_files import SavedModel
 from merbench.core.pipeline import Pipeline
 from merbench.core.registry import BUILT_IN, Registry

@@ -18,8 +18,8 @@ from merbench.core.context import Records
 from merbench.core.data import Array
 from merbench.core.devices import Device
 from merbench.core.errors import InputError, MethodError
-from merbench.core.execution import one_thread
 from merbench.core.fold_work import FoldJob, merged
+from merbench.core.jobs import one_thread
 from merbench.core.planning import ClipPlan, Planner
 from merbench.core.registry import BUILT_IN
 from merbench.core.stage import Stage

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from merbench.core import tracking
 from merbench.core.cache import Cache
+from merbench.core.cluster import DaskWorkers
 from merbench.core.devices import resolve_device
 from merbench.core.errors import InputError
 from merbench.core.evaluation import Evaluation, Outcome
@@ -33,6 +34,7 @@ def run(
     out: Path,
     jobs: int,
     device: str,
+    cluster: str | None,
     progress: Progress,
     illustrator: Illustrator,
 ) -> Results:
@@ -48,7 +50,9 @@ def run(
         progress.warn(problem)
 
     planner = Planner(study, hardware)
-    with Executor(jobs, cache, hardware, registry.files) as executor:
+    place = None if cluster == "none" else cluster or experiment.cluster
+    workers = DaskWorkers(place, cache, hardware, registry.files, study.stages, progress) if place else None
+    with Executor(jobs, cache, hardware, registry.files, workers) as executor:
         scheduler = Scheduler(planner, cache, executor, progress)
         outcomes = Evaluation(planner, scheduler).outcomes()
     add_flow_pictures(outcomes, planner, cache, illustrator)

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from merbench.core.cache import Cache, Stored
-from merbench.core.errors import InputError, MethodError
-from merbench.core.execution import Executor, Job
+from merbench.core.errors import MethodError
+from merbench.core.execution import Executor
 from merbench.core.fold_work import FoldJob, merged
+from merbench.core.jobs import Job
 from merbench.core.planning import ClipPlan, Planner
 from merbench.core.progress import Progress
 from merbench.core.study import Row
@@ -56,9 +57,7 @@ class Scheduler:
         return self._folds[job.key]
 
     def read(self, job: Job) -> Stored:
-        if stored := self._cache.get(job.key):
-            return stored
-        raise InputError(f"an entry of {self._cache.folder} vanished during the run. Run again to recompute it.")
+        return self._cache.expect(job.key)
 
     def _found(self, key: str) -> bool:
         if key not in self._folds and (stored := self._cache.get(key)):

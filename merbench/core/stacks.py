@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from merbench.core.cache import Stored, make_key
 from merbench.core.clip_work import unpack
 from merbench.core.context import Records
 from merbench.core.data import Array
-from merbench.core.errors import DataError, InputError, MethodError
+from merbench.core.errors import DataError, MethodError
 from merbench.core.stage import Stage
 from merbench.core.workspace import Workspace
 
@@ -30,10 +31,13 @@ class Stack:
         return workspace.recall(self.key, lambda: self._read(workspace), lambda array: array.nbytes)
 
     def member(self, position: int, workspace: Workspace) -> Any:
-        return unpack(_needed(workspace, self.members[position]))
+        key = self.members[position]
+        return workspace.recall(
+            key, lambda: unpack(workspace.cache.expect(key)), lambda value: np.asarray(value).nbytes
+        )
 
     def _read(self, workspace: Workspace) -> Array:
-        rows = [np.asarray(unpack(_needed(workspace, key))) for key in self.members]
+        rows = [np.asarray(unpack(workspace.cache.expect(key))) for key in self.members]
         for name, row in zip(self.names, rows, strict=True):
             if row.shape != rows[0].shape:
                 problem = (
@@ -45,6 +49,31 @@ class Stack:
         stacked = np.stack(rows)
         stacked.flags.writeable = False
         return stacked
+
+
+class Rows(np.lib.mixins.NDArrayOperatorsMixin):
+    """Some rows of a stack, read only if they are used. A classifier that is given the pairwise matrix seldom does."""
+
+    def __init__(self, stack: Stack, positions: Array, shape: tuple[int, ...], workspace: Workspace) -> None:
+        self.shape = (len(positions), *shape)
+        self._read = cache(lambda: stack.array(workspace)[positions].reshape(self.shape))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self._read(), dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return getattr(ufunc, method)(*(np.asarray(x) if isinstance(x, Rows) else x for x in inputs), **options)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._read()[index]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._read(), name)
 
 
 @dataclass(frozen=True)
@@ -83,10 +112,4 @@ class PairwiseJob:
             workspace.cache.put(self.key, Stored({"matrix": matrix}))
 
     def matrix(self, workspace: Workspace) -> Array:
-        return workspace.recall(self.key, lambda: _needed(workspace, self.key).arrays["matrix"], lambda m: m.nbytes)
-
-
-def _needed(workspace: Workspace, key: str) -> Stored:
-    if stored := workspace.cache.get(key):
-        return stored
-    raise InputError(f"an entry of {workspace.cache.folder} vanished during the run. Run again to recompute it.")
+        return workspace.recall(self.key, lambda: workspace.cache.expect(self.key).arrays["matrix"], lambda m: m.nbytes)

@@ -47,14 +47,14 @@ class Running:
     stage: Stage
     instance: Any
     context: Context
-    trusted: set[Stage]
+    trusted: set[Stage] | None
 
     def __call__(self, method: str, *args: Any, **options: Any) -> Any:
         return self.stage.call(self.instance, method, *args, context=self.context, **options)
 
     def check_code(self) -> None:
         """By the end of its first call a stage has imported its code, which must be what its key describes."""
-        if self.stage not in self.trusted:
+        if self.trusted is not None and self.stage not in self.trusted:
             if edited := self.stage.code.edited_file():
                 raise MethodError(f"{self.stage.title}: {edited} was edited during the run. Run again.")
             self.trusted.add(self.stage)
@@ -62,9 +62,12 @@ class Running:
 
 @dataclass
 class Workspace:
+    """`verified` says that the code was compared by content, as on a machine where its files lie elsewhere."""
+
     cache: Cache
     device: Device = field(default_factory=Device)
     warmed_up: set[Stage] = field(default_factory=set)
+    verified: bool = False
     _trusted: set[Stage] = field(default_factory=set)
     _memory: LRUCache[str, tuple[Any, int]] = field(default_factory=lambda: LRUCache(MEMORY_BYTES, lambda e: e[1]))
 
@@ -85,6 +88,6 @@ class Workspace:
             torch.manual_seed(derived)
         given = Context(derived, *self.device, uses=stage.traits.uses, records=records, name=stage.name, **context)
         with stage.blamed():
-            run = Running(stage, stage.build(derived), given, self._trusted)
+            run = Running(stage, stage.build(derived), given, None if self.verified else self._trusted)
             yield run
         run.check_code()

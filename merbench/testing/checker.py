@@ -13,8 +13,8 @@ from typing import Any, Literal, NamedTuple
 import cloudpickle
 
 from merbench.core.errors import InputError, MethodError, describe
-from merbench.core.execution import ProcessPoolExecutor, start_pool
 from merbench.core.registry import Entry, Registry
+from merbench.core.workers import ProcessPoolExecutor, start_pool
 from merbench.testing.checks import checks_for
 from merbench.testing.trials import Candidate, Failure, Skip
 

@@ -1,5 +1,8 @@
+import errno
 import os
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -132,3 +135,32 @@ def test_a_pickle_in_the_cache_is_not_loaded(tmp_path):
     np.savez(next(tmp_path.rglob("*.npz")), x=np.array([Trap()]))
     assert cache.get(key) is None
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_cache_is_shown_and_pruned_by_stage_and_age(cli, run, tmp_path):
+    results = run(experiment(TINY, p=BI_WOOF), "out")
+    (tmp_path / "out" / "cache" / "flow" / "mine.txt").write_text("not the cache's")
+    flows = list((tmp_path / "out" / "cache" / "flow").glob("*/*.npz"))
+    assert re.search(r"flow +24 ", cli("cache", "--out", "out").output)
+    os.utime(flows[0], (0, 0))
+    assert "Deleted: 1 file" in cli("cache", "prune", "--out", "out", "--older-than", 30).output
+    assert "Deleted: 23 files" in cli("cache", "prune", "--out", "out", "--stage", "flow").output
+    cli("cache", "prune", "--out", "out")
+    assert [file.name for file in (tmp_path / "out" / "cache").rglob("*") if file.is_file()] == ["mine.txt"]
+    assert run(experiment(TINY, p=BI_WOOF), "out").predictions.equals(results.predictions)
+
+
+def test_a_full_disk_is_named_and_a_rerun_resumes(run, monkeypatch, tmp_path):
+    written, write = [], Path.write_bytes
+
+    def fill(path, content):
+        if len(written) > 30:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        written.append(write(path, content))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", fill)
+        with pytest.raises(merbench.InputError, match="No space left on device"):
+            run(experiment(TINY, p=BI_WOOF), "out")
+    assert merbench.dry_run(experiment(TINY, p=BI_WOOF), tmp_path / "out").work["flows"] == (24, 16)
+    assert run(experiment(TINY, p=BI_WOOF), "out").predictions.equals(run(experiment(TINY, p=BI_WOOF)).predictions)
