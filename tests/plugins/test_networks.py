@@ -213,7 +213,7 @@ def test_acgan_learns_which_way_each_class_moves():
     X, y = fields((8, 8, 8), (28, 28))
     directions = np.array([[3, 0], [-3, 0], [0, 3]], np.float32)
     X = 0.3 * X + directions[y][:, None, None]
-    fakes, labels = create("augmenter", "acgan", steps=150, batch_size=8, extra=10).augment(
+    fakes, labels = create("augmenter", "acgan", steps=200, batch_size=8, extra=10).augment(
         X, y, np.random.default_rng(0)
     )
     assert ((fakes.mean(axis=(1, 2)) @ directions.T).argmax(axis=1) == labels).mean() > 0.8

@@ -17,7 +17,7 @@ class ACGenerator(nn.Module):
 
     def __init__(self, planes: int, classes: int | None) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(classes, self.noise) if classes else None
+        self.embedding = nn.Embedding(classes, 2 * self.noise) if classes else None
         self.project = nn.Linear(self.noise, 128 * 7 * 7)
         self.layers = nn.Sequential(
             nn.BatchNorm2d(128), nn.ReLU(), nn.ConvTranspose2d(128, 64, 4, 2, 1),
@@ -25,7 +25,10 @@ class ACGenerator(nn.Module):
         )  # fmt: skip
 
     def forward(self, z: Tensor, y: Tensor) -> Tensor:
-        z = z if self.embedding is None else z * self.embedding(y)
+        if self.embedding is not None:
+            # The noise is symmetric, so a factor alone would tell the classes apart only by their variances.
+            factor, offset = self.embedding(y).chunk(2, dim=1)
+            z = z * factor + offset / 2
         return self.layers(_channels_last(self.project(z).view(-1, 128, 7, 7)))
 
 
