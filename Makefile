@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench install
+.PHONY: demo test lint bench methods install
 
 demo: $(INSTALLED)
 	$(BIN)/merbench run demo
@@ -18,6 +18,11 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks
+
+methods: $(INSTALLED)
+	sed '/^<!-- The rest is generated/q' docs/methods.md > docs/methods.new
+	$(BIN)/merbench list --markdown >> docs/methods.new
+	mv docs/methods.new docs/methods.md
 
 install: $(INSTALLED)
 

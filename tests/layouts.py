@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import zlib
 
 import pandas as pd
 
@@ -12,7 +13,7 @@ def draw(folder, pattern, numbers):
     """Every frame is a link to one small picture. Only the named frames are drawn."""
     folder.mkdir(parents=True, exist_ok=True)
     files = [folder / pattern.format(number) for number in sorted({int(n) for n in numbers})]
-    write_image(files[0], texture(24, 20, seed=len(str(folder)) + sum(map(ord, str(folder)[-24:])) ** 2))
+    write_image(files[0], texture(24, 20, seed=zlib.crc32("/".join(folder.parts[-4:]).encode())))
     for file in files[1:]:
         if not file.exists():
             os.link(files[0], file)

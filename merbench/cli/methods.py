@@ -10,8 +10,9 @@ from merbench.cli import options
 @click.command("list")
 @click.argument("kind", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print an array of objects.")
+@click.option("--markdown", is_flag=True, help="Print the methods as tables, with their references.")
 @options.plugins
-def list_methods(kind: str | None, as_json: bool, plugins: list[str]) -> None:
+def list_methods(kind: str | None, as_json: bool, markdown: bool, plugins: list[str]) -> None:
     """List the methods, or the bundled experiments.
 
     KIND is dataset, preprocess, spotter, flow, features, augmenter, adapter, classifier, protocol or experiments.
@@ -23,6 +24,8 @@ def list_methods(kind: str | None, as_json: bool, plugins: list[str]) -> None:
     records = catalogue.experiments() if kind == "experiments" else catalogue.methods(registry, kind)
     if as_json:
         click.echo(json.dumps(records, indent=1))
+    elif markdown and kind != "experiments":
+        click.echo(catalogue.as_markdown(records))
     else:
         catalogue.show_list(records)
     errors = [record["error"] for record in records if record.get("error")]

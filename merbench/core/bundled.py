@@ -4,4 +4,7 @@ from pathlib import Path
 
 
 def bundled_experiments() -> dict[str, Path]:
-    return {file.stem: file for file in sorted((Path(__file__).parents[1] / "experiments").glob("*.toml"))}
+    return {
+        file.stem: file
+        for file in sorted((Path(__file__).parents[1] / "experiments").glob("*.toml"), key=lambda file: file.stem)
+    }

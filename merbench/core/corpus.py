@@ -159,7 +159,7 @@ def naming(ids: Sequence[str], samples: Sequence[Sample], limit: int | None) -> 
     """Those clips, with a whole dataset named as one, so that it doesn't crowd out the exceptions in the others."""
     meant = set(ids)
     sizes, hits = Counter(s.dataset for s in samples), Counter(s.dataset for s in samples if s.id in meant)
-    whole = [dataset for dataset, size in sizes.items() if hits[dataset] == size > 5]
+    whole = [dataset for dataset, size in sizes.items() if hits[dataset] == size > 20]
     names = [f"all of {dataset}" for dataset in whole] + [
         s.id for s in samples if s.id in meant and s.dataset not in whole
     ]

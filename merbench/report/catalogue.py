@@ -5,6 +5,7 @@ import json
 import tomllib
 import types
 import typing
+from itertools import groupby
 from typing import Any
 
 from merbench.core.bundled import bundled_experiments
@@ -21,6 +22,7 @@ def methods(registry: Registry, kind: str | None) -> list[dict[str, Any]]:
             "summary": entry.method.summary,
             "reference": entry.method.reference,
             "fidelity": entry.method.fidelity,
+            "ours": entry.method.ours,
             "provider": entry.provider.name,
             "error": registry.error_of(entry),
         }
@@ -49,12 +51,35 @@ def show_list(records: list[dict[str, Any]]) -> None:
     console().print(table([key.capitalize() for key in keys], ([record[key] for key in keys] for record in records)))
 
 
+def as_markdown(records: list[dict[str, Any]]) -> str:
+    """A table for each kind."""
+    lines = []
+    for kind, own in groupby(records, lambda record: record["kind"]):
+        lines += [
+            "",
+            f"## {kind}",
+            "",
+            "| Name | Summary | Fidelity, and what is ours | Reference |",
+            "|---|---|---|---|",
+        ]
+        for record in own:
+            fidelity = record["fidelity"] + (f": {record['ours']}" if record["ours"] else "")
+            cells = (f"`{record['name']}`", record["summary"], fidelity, record["reference"])
+            lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
+    return "\n".join(lines[1:])
+
+
 def show_method(entry: Entry) -> None:
     from merbench.core.parameters import REQUIRED, parameters_of, plain
 
     target, method, screen = entry.load(), entry.method, console()
     screen.print(f"{entry.kind} {method.name}: {method.summary}".removesuffix(": "), style="bold", soft_wrap=True)
-    for heading, text in (("Provider", entry.provider), ("Fidelity", method.fidelity), ("Reference", method.reference)):
+    for heading, text in (
+        ("Provider", entry.provider),
+        ("Fidelity", method.fidelity),
+        ("Ours", method.ours),
+        ("Reference", method.reference),
+    ):
         if text:
             screen.print(f"{heading}: {text}", soft_wrap=True)
     lines = [

@@ -75,7 +75,7 @@ def test_a_run_that_was_cut_short_is_completed(tmp_path, out, monkeypatch):
         run(spec, out)
     assert [run.info.status for run in logged(out)] == ["RUNNING"]
     run(spec, out)
-    assert [(run.info.status, len(artifacts(run))) for run in logged(out)] == [("FINISHED", 2)]
+    assert [(run.info.status, len(artifacts(run))) for run in logged(out)] == [("FINISHED", 3)]
 
 
 def test_a_deleted_experiment_takes_runs_again(tmp_path, out):
@@ -104,7 +104,11 @@ def test_reports_are_cached_and_no_face_goes_to_mlflow(tmp_path, out):
     run(spec, out, plugins=[plugin])
     results = run(spec | {"name": "cached"}, out, plugins=[plugin])
     (mirrored,) = logged(out, "cached")
-    assert {name.split("/")[1] for name in artifacts(mirrored) if "/" in name} == {"artist.weights"}
+    assert {name.split("/")[1] for name in artifacts(mirrored) if "/" in name} == {
+        "artist.weights",
+        "flows",
+        "components",
+    }
     assert len(list(results.folder.glob("figures/*/artist.face/*.png"))) == 24
     curve = tracking.connect(out).get_metric_history(mirrored.info.run_id, "curve/artist.loss")
     assert [point.value for point in curve] == pytest.approx([1, 1 / 2, 1 / 3])
