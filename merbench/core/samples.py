@@ -65,6 +65,8 @@ class Sample:
     problem : str
         Why the clip can't be used, such as a missing folder. The user hears of all problems at once, and no run starts
         until they are mended or the experiment leaves those clips out.
+    columns : tuple of str
+        The names of ready-made features, where they have any.
     intervals : pairs of numbers
         In a long video, the first and last frame of each event, on the scale of its `times`.
     domain : str
@@ -85,6 +87,7 @@ class Sample:
     note: str = ""
     left_out: str = ""
     problem: str = ""
+    columns: tuple[str, ...] = ()
     intervals: tuple[tuple[float, float], ...] = ()
     domain: str = ""
 

@@ -231,6 +231,12 @@ def _check_lengths(samples: list[Sample]) -> None:
     if len(shapes) > 1:
         found = " and ".join(f"{clip} has {'×'.join(map(str, shape))}" for shape, clip in shapes.items())
         raise InputError(f"datasets: the features differ in length: {found}. Extract them with the same settings.")
+    orders = {sample.columns: sample.domain for sample in {s.domain: s for s in samples}.values() if sample.columns}
+    if len(set(map(frozenset, orders))) < len(orders):
+        raise InputError(
+            f"datasets: {' and '.join(orders.values())} have the same feature columns in different orders. "
+            "Give them one order, in the files or with x = [...]."
+        )
 
 
 def _check_classes(samples: list[Sample], tasks: list[Task]) -> None:

@@ -72,6 +72,12 @@ def _scored(table: pd.DataFrame, classes: Sequence[str], *, ours: bool) -> Score
     if len(by_seed) > 1:
         scores["uf1_std"] = statistics.stdev(own["uf1"] for own in by_seed.values())
     missing, notes = _coverage(table[table["seed"] == next(iter(by_seed))], official) if composite else (None, [])
+    clips = table["label"].value_counts() // len(by_seed)
+    if strays := [label for label in clips.index[clips == 1] if label not in set(table["prediction"])]:
+        notes.append(
+            f"One clip has the label {some([repr(label) for label in strays])}, which is never predicted. Is it "
+            "misspelt?"
+        )
     identity = {key: table[key].iloc[0] for key in IDENTITY}
     return Scored(
         identity, table.drop(columns=["place", "order"]), by_seed, scores | Tally.of(table).intervals(), missing, notes

@@ -124,3 +124,16 @@ def test_pickled_features_are_refused(tmp_path):
     np.savez(tmp_path / "f.npz", X=np.eye(2), y=np.array(["a", None]))
     with pytest.raises(InputError, match="pickled objects"):
         listed("feature-table", path=tmp_path / "f.npz")
+
+
+def test_feature_columns_in_another_order_are_refused_until_x_orders_them(tmp_path, run):
+    (tmp_path / "s.csv").write_text("label,f,g\na,1,0\nb,0,1")
+    (tmp_path / "t.csv").write_text("label,G,F\na,0,2\nb,2,0")
+
+    def plan(**options):
+        tables = {name: {"use": "feature-table", "path": str(tmp_path / f"{name}.csv"), **options} for name in "st"}
+        return {"protocol": "cross-database", "datasets": tables, "pipelines": {"p": {"classifier": "knn"}}}
+
+    with pytest.raises(InputError, match="different orders"):
+        run(plan())
+    assert run(plan(x=["f", "g"])).leaderboard["accuracy"].tolist() == [1, 1]

@@ -47,8 +47,11 @@ class FeatureTable:
                 "Compute them again, or remove those rows."
             )
         subjects, datasets = columns.get("subject") or [None] * len(X), columns.get("dataset") or [""] * len(X)
+        names = tuple(columns.get("names", ()))
         rows = zip(subjects, clips, columns["y"], X, datasets, strict=True)
-        return relabelled((Sample(*row[:4], dataset=row[4], people=self.people) for row in rows), self.labels)
+        return relabelled(
+            (Sample(*row[:4], dataset=row[4], people=self.people, columns=names) for row in rows), self.labels
+        )
 
     def _wanted(self, available: set[str], label: str) -> dict[str, str]:
         """The key or column of each detail that the file has."""
@@ -75,8 +78,14 @@ class FeatureTable:
         if not chosen:
             raise InputError(f"{self.path} has no columns of features")
         padded = ((record, record.cells + [""] * len(table.header)) for record in table.records)
-        X = np.array([[record.to_number(cells[i], others[i]) for i in chosen] for record, cells in padded])
-        return X, {detail: [record.text(name) for record in table.records] for detail, name in wanted.items()}
+        try:
+            X = np.array([[record.to_number(cells[i], others[i]) for i in chosen] for record, cells in padded])
+        except InputError as error:
+            raise InputError(
+                f"{error}. Mend it or, if that column is no feature, name the features with `x`."
+            ) from None
+        columns = {detail: [record.text(name) for record in table.records] for detail, name in wanted.items()}
+        return X, columns | {"names": [column_key(others[i]) for i in chosen]}
 
     def _from_arrays(self) -> tuple[Array, dict[str, list[Any]]]:
         if isinstance(self.x, tuple):
