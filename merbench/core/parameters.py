@@ -3,6 +3,7 @@
 import inspect
 import json
 import math
+import sys
 import typing
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass
@@ -35,7 +36,10 @@ def parameters_of(target: type) -> dict[str, Parameter]:
         if argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL):
             factory = factories.get(name, MISSING)
             default = argument.default if factory is MISSING else factory()
-            found[name.removesuffix("_")] = Parameter(name, _evaluate(argument.annotation, namespace), default)
+            annotation = _evaluate(
+                argument.annotation, _home_of_field(target, name) if name in factories else namespace
+            )
+            found[name.removesuffix("_")] = Parameter(name, annotation, default)
     return found
 
 
@@ -69,6 +73,12 @@ def plain(value: Any) -> Any:
     # The usual text of a function or an object holds its address, which differs in every process.
     has_own_text = inspect.getattr_static(value, "__repr__") is not object.__repr__
     return getattr(value, "__qualname__", str(value) if has_own_text else type(value).__qualname__)
+
+
+def _home_of_field(target: type, name: str) -> dict[str, Any]:
+    """An inherited field's annotation is text that only the module of the class that declares it can read."""
+    owner = next(base for base in target.__mro__ if name in inspect.get_annotations(base))
+    return getattr(sys.modules.get(owner.__module__), "__dict__", {})
 
 
 def _evaluate(annotation: Any, namespace: dict[str, Any]) -> Any:

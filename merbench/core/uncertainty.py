@@ -36,9 +36,14 @@ class Tally:
         people, labels, guesses = (
             predictions[column].to_numpy(dtype=str) for column in ("person", "label", "prediction")
         )
-        seeds, seed = np.unique(predictions["seed"].to_numpy(), return_inverse=True)
+        return cls.of_arrays(people, labels, guesses, predictions["seed"].to_numpy())
+
+    @classmethod
+    def of_arrays(cls, people: Array, labels: Array, guesses: Array, seed: Array) -> Tally:
+        """The seeds follow one another."""
+        seeds, seed = np.unique(seed, return_inverse=True)
         if (people == "").any() or len(set(people)) < 2:
-            people = predictions.groupby("seed").cumcount().to_numpy()
+            people = np.tile(np.arange(len(people) // len(seeds)), len(seeds))
         unit, classes = np.unique(people, return_inverse=True)[1], np.unique(labels)
         true, predicted = labels[:, None] == classes, guesses[:, None] == classes
         counts = np.zeros((unit.max() + 1, len(seeds), 3, len(classes)))

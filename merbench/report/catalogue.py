@@ -102,5 +102,5 @@ def _type_name(annotation: Any) -> str:
     if origin in (typing.Union, types.UnionType):
         return " | ".join(_type_name(argument) for argument in arguments if argument is not type(None))
     if origin in (list, tuple) and arguments:
-        return f"list of {_type_name(arguments[0])}"
+        return f"list of {_type_name(arguments[0])}".replace("list of list of list of float", "polygons")
     return "table" if origin is dict else getattr(annotation, "__name__", str(annotation)).lower()

@@ -9,8 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from merbench.core.data import Array
 from merbench.core.errors import InputError, count
 from merbench.core.identity import clips_digest, loose
 from merbench.core.ranking import ranked
@@ -23,18 +25,20 @@ from merbench.report.terminal import row_name
 
 @dataclass(eq=False)
 class Entry:
-    """One of our rows. `line` is that of its leaderboard, and the tables hold only its part."""
+    """One of our rows: its `line` of the leaderboard, and its `positions` among `everything` that the run predicted."""
 
     name: str
     results: Results
     line: dict[str, Any]
     record: dict[str, Any]
-    predictions: pd.DataFrame
+    everything: pd.DataFrame
+    positions: Array
     tables: dict[str, dict[Any, Any]]
+    tally: Tally | None
 
     @cached_property
-    def tally(self) -> Tally | None:
-        return Tally.of(self.predictions) if self.results.run["evaluates"] == "classifier" else None
+    def predictions(self) -> pd.DataFrame:
+        return self.everything.iloc[self.positions]
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -91,7 +95,7 @@ def comparisons(all_results: Sequence[Results]) -> list[Comparison]:
 
 
 def _entries(results: Results) -> Iterator[Entry]:
-    tables = {name: getattr(results, name).groupby(IDENTITY).indices for name in ("predictions", "scores", "curves")}
+    tables = {name: getattr(results, name).groupby(IDENTITY).indices for name in ("scores", "curves")}
     tables["settings"] = {(p["pipeline"], p["variant"]): p for p in results.run["experiment"]["pipelines"]}
     records = {tuple(row[key] for key in IDENTITY): row for row in results.run["rows"]}
     sources = {name: data["source"] for name, data in results.run["data"].items()}
@@ -100,14 +104,20 @@ def _entries(results: Results) -> Iterator[Entry]:
     for column in ("source", "subject", "clip", "label", "prediction"):
         if column != "prediction" or results.run["evaluates"] == "classifier":
             own[f"loose {column}"] = own[column].map({name: loose(name) for name in own[column].unique()})
-    order = ["seed", "loose source", "loose subject", "loose clip"]
+    own = own.sort_values(["seed", "loose source", "loose subject", "loose clip"], kind="stable")
+    positions, classified = own.groupby(IDENTITY).indices, results.run["evaluates"] == "classifier"
+    columns = [
+        own[name].to_numpy(dtype=str)
+        for name in ("person", "loose label", "loose prediction", "seed")[: 4 * classified]
+    ]
     for line in results.leaderboard.to_dict("records"):
-        identity = tuple(line[key] for key in IDENTITY)
-        predictions = own.iloc[tables["predictions"][identity]].sort_values(order, kind="stable")
-        predictions["person"] = pd.factorize(predictions["person"].replace("", None))[0].astype(str)
-        yield Entry(
-            row_name(line), results, line, records[identity], predictions.replace({"person": {"-1": ""}}), tables
-        )
+        identity, tally = tuple(line[key] for key in IDENTITY), None
+        if classified:
+            people, labels, guesses, seeds = (column[positions[identity]] for column in columns)
+            tally = Tally.of_arrays(
+                np.where(people == "", "", pd.factorize(people)[0].astype(str)), labels, guesses, seeds
+            )
+        yield Entry(row_name(line), results, line, records[identity], own, positions[identity], tables, tally)
 
 
 def _key(entry: Entry) -> tuple[str, ...]:

@@ -1,10 +1,13 @@
 import json
 import subprocess
 import sys
+import typing
 
 import pytest
 
 import merbench
+from merbench.core.parameters import parameters_of
+from merbench.core.registry import Registry
 
 from helpers import BI_WOOF, TINY, experiment, write_plugin
 
@@ -69,3 +72,13 @@ def test_a_target_that_does_not_import_fails_only_its_rows(run, tmp_path):
     results = run(experiment(TINY, p=BI_WOOF, q=BI_WOOF | {"flow": "gone"}), plugins=[plugin], failing=True)
     assert results.leaderboard["pipeline"].tolist() == ["p"]
     assert '"gone" (from p.py): its target nowhere:Flow does not import' in results.failures[0]["error"]
+
+
+def test_every_built_in_parameter_has_its_type_even_if_it_is_inherited():
+    untyped = [
+        (entry.method.name, name)
+        for entry in Registry().entries
+        for name, parameter in parameters_of(entry.load()).items()
+        if parameter.annotation is typing.Any
+    ]
+    assert untyped == []
