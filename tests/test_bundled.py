@@ -80,3 +80,9 @@ def test_a_dry_run_estimates_the_time_from_the_longest_checkpoint(real_data, tmp
     plan = merbench.dry_run("liong-table5-flow", tmp_path, data={"megc2019": real_data / "megc2019-flow"}, device="cpu")
     assert plan.seconds == pytest.approx(2 * 5000 * 67 * 442 / 1000, rel=0.001)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_survey_has_every_extractor_and_every_classifier(tmp_path):
+    study = prepare(read_experiment("survey"), Registry(), Fingerprinter(Cache(tmp_path)), Progress())
+    for kind in ("features", "classifier"):
+        assert {s.name for s in study.stages if s.kind == kind} == {e.method.name for e in Registry().of_kind(kind)}
