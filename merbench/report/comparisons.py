@@ -147,6 +147,8 @@ def _comparison(key: tuple[str, ...], entries: list[Entry]) -> Comparison:
             board[~scored].sort_values("accuracy", ascending=False) if not scored.all() else None,
         ]
     )
+    ours = board["entry"].notna()
+    board["leads"] = ours & (ours.groupby(board["selection"].map(is_oracle)).cumsum() == 1)
     datasets = ", ".join(first.predictions["dataset"].unique())
     title = f"{known.title or datasets}: {first.line['task']}, {count(first.line['clips'], 'clip')}"
     return Comparison(title, columns, bool(first.line["synthetic"]), board, known.sweeps)

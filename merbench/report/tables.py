@@ -15,9 +15,10 @@ from merbench.report.terminal import SYNTHETIC, heading
 MARKER = "Written by merbench report"
 ORACLE = "Picked on test data"
 KEY = (
-    "≈ marks a row that can't be told from the leader of our own rows (paired test by subject, Holm-corrected p ≥ "
+    "≈ marks a row that can't be told from the best row with predictions (paired test by subject, Holm-corrected p ≥ "
     "0.05), T a transductive row, and P one whose sides share people. 95% is the interval from resampling subjects, "
-    "and ± the standard deviation over seeds. F is 2PR/(P+R) of the mean precision and recall."
+    "and ± the standard deviation over seeds. F is 2PR/(P+R) of the mean precision and recall. Last and Median are "
+    "the UF1 without peeking: of the last checkpoint, and of the median grid point."
 )
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
@@ -38,13 +39,11 @@ def score_columns(comparison: Comparison, rows: pd.DataFrame) -> list[str]:
 
 
 def column_title(column: str) -> str:
-    return {"f_measure": "F", "uf1_last": "UF1, last epoch", "uf1_median": "UF1, median point"}.get(
-        column, heading(column)
-    )
+    return {"f_measure": "F", "uf1_last": "Last", "uf1_median": "Median"}.get(column, heading(column))
 
 
 def rank_text(row: dict[str, Any]) -> str:
-    return "≈" * (row.get("tied") is True and row["rank"] > 1) + f"{row['rank']:.0f}" if known(row["rank"]) else ""
+    return "≈" * (row.get("tied") is True and not row["leads"]) + f"{row['rank']:.0f}" if known(row["rank"]) else ""
 
 
 def selection_text(row: dict[str, Any]) -> str:
@@ -115,14 +114,18 @@ def latex_text(value: str) -> str:
 
 
 def latex(comparisons: Sequence[Comparison]) -> str:
-    """A whole document. Each table can be pasted into a paper that loads booktabs and longtable."""
+    """A whole document. Each table can be pasted into a paper that loads array, booktabs and longtable."""
     parts = [f"% {MARKER}", r"\documentclass{article}", r"\usepackage[a4paper,margin=15mm]{geometry}"]
-    parts += [r"\usepackage{booktabs,longtable}", r"\setlength{\LTcapwidth}{\textwidth}", r"\begin{document}\small"]
+    parts += [
+        r"\usepackage{array,booktabs,longtable}",
+        r"\setlength{\LTcapwidth}{\textwidth}",
+        r"\begin{document}\small\setlength{\tabcolsep}{4pt}",
+    ]
     for comparison in comparisons:
         for oracle, rows in comparison.rankings():
             table = cells(comparison, rows)
             header, *lines = (" & ".join(f"{{{latex_text(cell)}}}" for cell in line) + r" \\" for line in table)
-            method = f"p{{{max(14 - 1.7 * (len(table[0]) - 3) - 1.2 * oracle, 3):.1f}cm}}"
+            method = rf">{{\raggedright}}p{{{max(13.5 - 1.25 * (len(table[0]) - 3), 3):.1f}cm}}"
             parts += ["", rf"\begin{{longtable}}{{r{method}l{'r' * (len(table[0]) - 3)}}}"]
             parts += [rf"\caption{{{latex_text(_title(comparison, oracle))}}} \\", r"\toprule", header, r"\midrule"]
             parts += [
