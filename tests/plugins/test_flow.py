@@ -68,3 +68,13 @@ def test_a_missing_contrib_build_comes_with_its_repair(monkeypatch):
     monkeypatch.delattr(cv2, "optflow")
     with pytest.raises(InputError, match="force-reinstall"):
         create("flow", "rlof").estimate(texture(), texture())
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 40), (300, 301)])
+@pytest.mark.parametrize("levels", [2, 1000])
+def test_the_median_kernel_is_exact(shape, levels):
+    from merbench.plugins.flow.median_kernels import median_5
+
+    image, out = np.random.default_rng(0).integers(levels, size=shape).astype(np.float32), np.empty(shape, np.float32)
+    median_5(image, out)
+    assert (out == ndimage.median_filter(image, 5, mode="nearest")).all()

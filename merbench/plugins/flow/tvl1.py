@@ -53,6 +53,10 @@ class TVL1(TVL1Settings):
     def _filter(self, flow: Array) -> None:
         import cv2
 
-        if self.median > 1:
-            for plane in flow:
-                plane[:] = cv2.medianBlur(plane, self.median)
+        from merbench.plugins.flow.median_kernels import median_5
+
+        for plane in flow:
+            if self.median == 5:
+                median_5(plane.copy(), plane)
+            elif self.median == 3:
+                plane[:] = cv2.medianBlur(plane, 3)
