@@ -113,16 +113,12 @@ def sweep() -> Iterator[Finding]:
     """Ten folds of 120 clips, as in the demo."""
     rng = np.random.default_rng(0)
     np.savez(SCRATCH / "small.npz", X=rng.random((120, 20)), y=np.arange(120) % 3, subject=np.arange(120) // 12)
-    grid = {"classifier.C": np.geomspace(0.01, 1, 1000).tolist()}
+    pipeline = {"classifier": "threshold", "sweep": {"classifier.at": np.linspace(0, 1, 1000).tolist()}}
+    plan = _plan({"use": "feature-table", "path": SCRATCH / "small.npz"}, p=pipeline)
     _warm_up()
-    seconds, results = timed(
-        partial(
-            cold, _plan({"use": "feature-table", "path": SCRATCH / "small.npz"}, p={"classifier": "svm", "sweep": grid})
-        )
-    )
-    yield Finding(
-        "a row of a 1,000-row sweep", 1000 * seconds / len(results.leaderboard), "ms", most=50, details="10 fits a row"
-    )
+    seconds, results = timed(partial(cold, plan, plugins=[Path(__file__).with_name("trivial.py")]))
+    milliseconds = 1000 * seconds / len(results.leaderboard)
+    yield Finding("a row of a 1,000-row sweep", milliseconds, "ms", most=50, details="10 fits a row")
 
 
 def per_clip_stages(dataset: dict[str, Any], pipeline: dict[str, Any]) -> None:

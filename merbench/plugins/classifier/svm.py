@@ -12,6 +12,8 @@ from merbench.plugins.classifier.pairwise import chi_squared, dot_products, squa
 from merbench.plugins.state import ArrayState
 
 _PAIRWISE = {"linear": dot_products, "poly": dot_products, "rbf": squared_distances, "chi2": chi_squared}
+# SVC draws a seed that only its probabilities need, and making a generator for that costs as much as a small fit.
+_UNUSED_SEEDS = np.random.RandomState(0)
 
 
 @dataclass
@@ -44,6 +46,7 @@ class SVM(ArrayState):
         return _PAIRWISE[self.kernel](A, B)
 
     def fit(self, X: Array, y: Array, sample_weight: Array | None = None, pairwise: Array | None = None) -> Self:
+        from sklearn import config_context
         from sklearn.svm import SVC
 
         classes, first, codes = np.unique(y, return_index=True, return_inverse=True)
@@ -57,8 +60,10 @@ class SVM(ArrayState):
             weights = "balanced" if self.class_weight == "balanced" else None
             # LIBSVM drops rows of weight 0, and a class with them.
             sample_weight = None if sample_weight is None else np.maximum(sample_weight, 1e-12)
-            svc = SVC(kernel="precomputed", C=self.C, class_weight=weights, random_state=0)
-            svc.fit(self._kernel(matrix), codes, sample_weight)
+            svc = SVC(kernel="precomputed", C=self.C, class_weight=weights, random_state=_UNUSED_SEEDS)
+            # On a hundred clips, checking the parameters again would take longer than the fit.
+            with config_context(skip_parameter_validation=True):
+                svc.fit(self._kernel(matrix), codes, sample_weight)
             # With two classes, scikit-learn reverses LIBSVM's sign.
             sign, owner = -1 if len(classes) == 2 else 1, codes[svc.support_]
             for pair, (i, j) in enumerate(pairs):

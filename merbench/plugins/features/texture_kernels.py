@@ -36,8 +36,12 @@ def compare_between(voxels: Array, start: int, offsets: Array, weights: Array, c
         )
         wa, wb, wc, wd = weights[k, 0], weights[k, 1], weights[k, 2], weights[k, 3]
         bit, zero = codes.dtype.type(1 << k), codes.dtype.type(0)
-        for i in range(len(codes)):
-            codes[i] |= bit if wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i] >= centre[i] - 1e-6 else zero
+        if wa == 1:  # The neighbour lies on a voxel, and bytes compare eight times as fast as doubles.
+            for i in range(len(codes)):
+                codes[i] |= bit if a[i] >= centre[i] else zero
+        else:
+            for i in range(len(codes)):
+                codes[i] |= bit if wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i] >= centre[i] - 1e-6 else zero
 
 
 @kernel()

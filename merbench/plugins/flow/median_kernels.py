@@ -20,7 +20,8 @@ def _sorted(a: float, b: float, c: float, d: float, e: float) -> Five:
 
 
 @kernel(fastmath=True, inline=True)
-def _sorted_from(row: Array, x: np.uint64) -> Five:
+def _sorted_from(row: Array, start: int) -> Five:
+    x = np.uint64(start)
     return _sorted(row[x], row[x + np.uint64(1)], row[x + np.uint64(2)], row[x + np.uint64(3)], row[x + np.uint64(4)])
 
 
