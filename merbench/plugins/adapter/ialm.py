@@ -3,7 +3,7 @@
 The schedule of κ stops just short of the optimum, and the published figures depend on that.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +12,9 @@ from merbench import Array, Context, InputError
 
 MAX_ROUNDS = 1000
 TOLERANCE = 1e-8
+FIRST_KAPPA = 1e-3
 # The columns of an ‖·‖₁ problem are independent, and a block of this many stays in the processor's cache.
-BLOCK = 128
-
-# (Q − Z, T, κ, the next κ, P, Z) → whether P ≈ Q. It updates P and T, and sets Z = P + T / the next κ.
-Step = Callable[[Array, Array, float, float, Array, Array], bool]
+BLOCK = 32
 
 
 @dataclass(frozen=True)
@@ -37,24 +35,15 @@ def ialm(
     D: Array, R: Array, mu: float, context: Context, blocks: Blocks | None = None, start: tuple[float, float] = (0, 0)
 ) -> Array:
     """Ω is ‖·‖₁ unless `blocks` is given. `start` fills P and T. Rows of D beyond R's aim at zero."""
-    from merbench.plugins.adapter.ialm_kernels import soft_step
-
     U, s, Vt = np.linalg.svd(D, full_matrices=False)
     rank = int((s > 1e-13 * s[0]).sum())
-    s, Vt = s[:rank, None], np.ascontiguousarray(Vt[:rank])
-    aims = s * (U[: len(R), :rank].T @ R)
-
-    def step(Q: Array, T: Array, kappa: float, following: float, P: Array, Z: Array) -> bool:
-        if blocks is None:
-            return soft_step(Q, T, kappa, following, float(mu), TOLERANCE, P, Z)
-        Q += Z
-        P[:] = blocks.shrink(Q - T / kappa, mu / kappa)
-        T += kappa * (P - Q)
-        Z[:] = P + T / following
-        return bool(np.abs(P - Q).max() < TOLERANCE)
-
-    width = BLOCK if blocks is None else R.shape[1]
-    solved = [_solve(Vt, s**2, aims[:, at : at + width], step, start) for at in range(0, R.shape[1], width)]
+    squares, Vt = s[:rank] ** 2, np.ascontiguousarray(Vt[:rank])
+    aims = s[:rank, None] * (U[: len(R), :rank].T @ R)
+    if blocks is None:
+        parts = (aims[:, at : at + BLOCK] for at in range(0, R.shape[1], BLOCK))
+        solved = [_sparse_entries(Vt, squares, part, float(mu), start) for part in parts]
+    else:
+        solved = [_sparse_blocks(Vt, squares[:, None], aims, mu, blocks, start)]
     W = np.hstack([P for P, _ in solved])
     if not np.isfinite(W).all():
         raise InputError("its solver diverged. Scale the features down.")
@@ -63,18 +52,44 @@ def ialm(
     return W
 
 
-def _solve(Vt: Array, squares: Array, aims: Array, step: Step, start: tuple[float, float]) -> tuple[Array, bool]:
-    kappa, shape = 1e-3, (Vt.shape[1], aims.shape[1])
-    P, T = (np.full(shape, float(value)) for value in start)
-    Z, change, aims = P + T / kappa, np.empty(shape), np.ascontiguousarray(aims)
+def _schedule() -> Iterator[tuple[float, float]]:
+    """Each round's κ, and the next one's."""
+    kappa = FIRST_KAPPA
     for _ in range(MAX_ROUNDS):
+        yield kappa, (kappa := min(1.1 * kappa, 1e15))
+
+
+def _sparse_blocks(
+    Vt: Array, squares: Array, aims: Array, mu: float, blocks: Blocks, start: tuple[float, float]
+) -> tuple[Array, bool]:
+    P, T = (np.full((Vt.shape[1], aims.shape[1]), float(value)) for value in start)
+    for kappa, _ in _schedule():
         # Q = (DᵀD + κ/2)⁻¹(DᵀR + κZ/2) differs from Z only within the span of D's rows.
-        np.matmul(Vt.T, (aims - squares * (Vt @ Z)) / (squares + kappa / 2), out=change)
-        following = min(1.1 * kappa, 1e15)
-        if step(change, T, kappa, following, P, Z):
+        Z = P + T / kappa
+        Q = Z + Vt.T @ ((aims - squares * (Vt @ Z)) / (squares + kappa / 2))
+        P = blocks.shrink(Q - T / kappa, mu / kappa)
+        T += kappa * (P - Q)
+        if np.abs(P - Q).max() < TOLERANCE:
             return P, True
-        kappa = following
     return P, False
+
+
+def _sparse_entries(
+    Vt: Array, squares: Array, aims: Array, mu: float, start: tuple[float, float]
+) -> tuple[Array, bool]:
+    """The rounds of `_sparse_blocks`, transposed, with one dense product in place of two."""
+    from merbench.plugins.adapter import ialm_kernels as kernels
+
+    V, aims = np.ascontiguousarray(Vt.T), np.ascontiguousarray(aims.T)
+    P, T = (np.full((len(aims), len(V)), float(value)) for value in start)
+    Z, change, correction = P + T / FIRST_KAPPA, np.empty_like(P), np.empty_like(aims)
+    TV, ZV = T @ V, Z @ V
+    for kappa, following in _schedule():
+        kernels.correct(aims, squares, ZV, kappa, correction)
+        if kernels.soft_step(np.matmul(correction, Vt, out=change), T, kappa, following, mu, TOLERANCE, P, Z):
+            return P.T, True
+        kernels.follow_in_span(P, V, correction, kappa, following, TV, ZV)
+    return P.T, False
 
 
 def not_all_zero(W: Array, penalty: str = "mu") -> Array:
