@@ -36,18 +36,18 @@ class TVL1(TVL1Settings):
         return np.dstack(list(flow))
 
     def _refine(self, source: Array, target: Array, flow: Array) -> None:
-        from merbench.plugins.flow import tvl1_kernels as kernels
+        from merbench.plugins.flow import tvl1_kernels, warp_kernels
 
-        texture = kernels.with_gradient(target)
+        texture = warp_kernels.with_gradient(target)
         dual = np.zeros((4, source.shape[0] + 1, source.shape[1]), np.float32)
         data = np.empty((4, *source.shape), np.float32)
         steps = np.float32(self.lambda_ * self.theta), np.float32(self.theta), np.float32(self.tau / self.theta)
         tolerance = np.float32(self.epsilon**2 * source.size)
         for _ in range(self.warps):
-            kernels.linearise(source, texture, flow, data)
+            warp_kernels.linearise(source, texture, flow, data)
             for _ in range(self.outer_iterations):
                 self._filter(flow)
-                if kernels.iterate(flow, dual, data, *steps, tolerance, self.inner_iterations):
+                if tvl1_kernels.iterate(flow, dual, data, *steps, tolerance, self.inner_iterations):
                     break
 
     def _filter(self, flow: Array) -> None:

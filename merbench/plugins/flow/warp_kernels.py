@@ -1,0 +1,100 @@
+"""The bicubic warp of an image and its gradient, with which TV-L1 linearises its data term.
+
+Flow is smooth, so along a row it rounds to the same whole pixels for long runs. Within a run, every pixel's 5×5 texels
+lie at the same distance from it, and the interpolation is a plain vector loop.
+"""
+
+import numpy as np
+
+from merbench import Array
+from merbench.jit import kernel
+
+_ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
+_TINY = np.float32(np.finfo(np.float32).eps)
+_CUBIC = np.float32(-0.75)
+_MARGIN = 4
+# A run is lengthened to whole vectors. The next run overwrites the surplus.
+_VECTOR = 16
+_1, _2, _3, _4 = np.arange(1, 5, dtype=np.uint64)
+
+
+def with_gradient(image: Array) -> Array:
+    """The planes I, ∂I/∂x and ∂I/∂y, inside a margin of zeros that spares the warp its bounds checks."""
+    height, width = image.shape
+    texture = np.zeros((3, height + 2 * _MARGIN, width + 2 * _MARGIN + _VECTOR), np.float32)
+    inside = texture[:, _MARGIN : _MARGIN + height, _MARGIN : _MARGIN + width]
+    edged = np.pad(image, 1, mode="edge")
+    inside[0] = image
+    inside[1] = (edged[1:-1, 2:] - edged[1:-1, :-2]) * _HALF
+    inside[2] = (edged[2:, 1:-1] - edged[:-2, 1:-1]) * _HALF
+    return texture
+
+
+@kernel(fastmath=True)
+def linearise(source: Array, texture: Array, flow: Array, data: Array) -> None:
+    """Warp the target by the flow. `data` gets its gradient (Ix, Iy), 1/|∇I|², and the residual at zero flow."""
+    height, width = source.shape
+    stride, texels = texture.shape[2], texture.reshape(3, -1)
+    columns, rows = np.empty(width, np.int32), np.empty(width, np.int32)
+    wx, wy = np.zeros((5, width + _VECTOR), np.float32), np.zeros((5, width + _VECTOR), np.float32)
+    warped = np.empty((3, width + _VECTOR), np.float32)
+    for y in range(height):
+        p, q = flow[0, y], flow[1, y]
+        _locate(p, 0, 1, width, columns, wx)
+        _locate(q, y, 0, height, rows, wy)
+        start = 0
+        while start < width:
+            end = start + 1
+            while end < width and rows[end] == rows[start] and columns[end] - end == columns[start] - start:
+                end += 1
+            length = (end - start + _VECTOR - 1) // _VECTOR * _VECTOR
+            _blend(texels, rows[start] * stride + columns[start], stride, wx, wy, start, length, warped)
+            start = end
+        ix, iy, inverse, residual, first = data[0, y], data[1, y], data[2, y], data[3, y], source[y]
+        for x in range(width):
+            across, down = warped[1, x], warped[2, x]
+            ix[x], iy[x], inverse[x] = across, down, _ONE / max(across * across + down * down, _TINY)
+            residual[x] = warped[0, x] - across * p[x] - down * q[x] - first[x]
+
+
+@kernel(fastmath=True)
+def _locate(motion: Array, origin: int, step: int, side: int, firsts: Array, weights: Array) -> None:
+    """Along one axis, the first of each pixel's five texels, and their weights. One of the outer two is zero."""
+    w0, w1, w2, w3, w4 = weights[0], weights[1], weights[2], weights[3], weights[4]
+    for x in range(len(motion)):
+        place = min(max(np.float32(np.int32(origin + step * x)) + motion[x], np.float32(-2)), np.float32(side + 1))
+        nearest = np.floor(place + _HALF)
+        t, ahead = abs(place - nearest), place >= nearest
+        s = _ONE - t
+        behind, far = _CUBIC * t * s * s, _CUBIC * s * t * t
+        centre = ((_CUBIC + np.float32(2)) * t - (_CUBIC + np.float32(3))) * t * t + _ONE
+        near = _ONE - behind - centre - far
+        w0[x], w1[x], w2[x] = _ZERO if ahead else far, behind if ahead else near, centre
+        w3[x], w4[x] = near if ahead else behind, far if ahead else _ZERO
+        firsts[x] = np.int32(nearest) + np.int32(_MARGIN - 2)
+
+
+@kernel(fastmath=True, inline=True)
+def _across(texels: Array, plane: int, at: np.uint64, wx: Array, x: np.uint64) -> np.float32:
+    return (
+        wx[0, x] * texels[plane, at]
+        + wx[1, x] * texels[plane, at + _1]
+        + wx[2, x] * texels[plane, at + _2]
+        + wx[3, x] * texels[plane, at + _3]
+        + wx[4, x] * texels[plane, at + _4]
+    )
+
+
+@kernel(fastmath=True, inline=True)
+def _blend(texels: Array, corner: int, stride: int, wx: Array, wy: Array, start: int, length: int, out: Array) -> None:
+    down = np.uint64(stride)
+    for plane in range(3):
+        for i in range(length):
+            x, at = np.uint64(start + i), np.uint64(corner + i)
+            out[plane, x] = (
+                wy[0, x] * _across(texels, plane, at, wx, x)
+                + wy[1, x] * _across(texels, plane, at + down, wx, x)
+                + wy[2, x] * _across(texels, plane, at + _2 * down, wx, x)
+                + wy[3, x] * _across(texels, plane, at + _3 * down, wx, x)
+                + wy[4, x] * _across(texels, plane, at + _4 * down, wx, x)
+            )
