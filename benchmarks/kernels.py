@@ -27,7 +27,8 @@ def tvl1() -> Iterator[Finding]:
         pairs[folder.name] = *frames, read_flow(folder / "flow10.flo").field
     for name, (first, second, truth) in pairs.items():
         ours, theirs, *flows = in_turn(
-            *(partial(create("flow", n).estimate, first, second) for n in ("tvl1", "tvl1-opencv"))
+            *(partial(create("flow", n).estimate, first, second) for n in ("tvl1", "tvl1-opencv")),
+            rounds=max(5, 1_000_000 // first.size),
         )
         errors = [np.nanmean(np.linalg.norm(flow - truth, axis=2)) for flow in flows]
         assert abs(errors[0] / errors[1] - 1) < 0.05, errors

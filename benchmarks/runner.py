@@ -101,8 +101,8 @@ def table3() -> Iterator[Finding]:
 
 
 def two_cores() -> Iterator[Finding]:
-    """With the workers' start, on the demo's five flows at full size."""
-    plan = {"extends": "demo", "datasets": {"data": {"use": "synthetic", "subjects": 16}}}
+    """With the workers' start, on the demo's five flows at full size, for about as many clips as the composite has."""
+    plan = {"extends": "demo", "datasets": {"data": {"use": "synthetic", "subjects": 36}}}
     _warm_up()
     two, one, *results = in_turn(partial(cold, plan, 2), partial(cold, plan, 1), 1)
     assert results[0].predictions.equals(results[1].predictions)

@@ -59,7 +59,9 @@ class Illustrator:
     def components(self, flow: Flow, title: str) -> bytes:
         from matplotlib.figure import Figure
 
-        figure = Figure(figsize=(7.5, 7.2), dpi=90, layout="constrained")
+        figure = Figure(figsize=(7.5, 7.2), dpi=90)
+        # Fixed margins, because a layout engine would more than double the time.
+        figure.subplots_adjust(0.02, 0.02, 0.94, 0.89, wspace=0.3, hspace=0.2)
         names: Sequence[motion.Component] = [name for name in get_args(motion.Component) if name in _NINE]
         for axes, name in zip(figure.subplots(3, 3).flat, names, strict=True):
             plane = motion.component(flow, name)
@@ -68,7 +70,8 @@ class Illustrator:
                 name, (-limit, "RdBu_r")
             )
             figure.colorbar(axes.imshow(plane, colours, vmin=low, vmax=limit), shrink=0.85)
-            axes.set(title=_NINE[name], xticks=[], yticks=[])
+            axes.set(xticks=[], yticks=[])
+            axes.set_title(_NINE[name], y=1)
         figure.suptitle(textwrap.fill(f"The nine components of {title}", 70), fontsize=11, parse_math=False)
         return to_png(figure)
 

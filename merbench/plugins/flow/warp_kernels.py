@@ -4,6 +4,7 @@ Flow is smooth, so along a row it rounds to the same whole pixels for long runs.
 lie at the same distance from it, and the interpolation is a plain vector loop.
 """
 
+import cv2
 import numpy as np
 
 from merbench import Array
@@ -23,10 +24,9 @@ def with_gradient(image: Array) -> Array:
     height, width = image.shape
     texture = np.zeros((3, height + 2 * _MARGIN, width + 2 * _MARGIN + _VECTOR), np.float32)
     inside = texture[:, _MARGIN : _MARGIN + height, _MARGIN : _MARGIN + width]
-    edged = np.pad(image, 1, mode="edge")
     inside[0] = image
-    inside[1] = (edged[1:-1, 2:] - edged[1:-1, :-2]) * _HALF
-    inside[2] = (edged[2:, 1:-1] - edged[:-2, 1:-1]) * _HALF
+    for plane, (dx, dy) in ((1, (1, 0)), (2, (0, 1))):
+        inside[plane] = cv2.Sobel(image, cv2.CV_32F, dx, dy, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
     return texture
 
 
