@@ -175,16 +175,18 @@ class ClipWork:
     def _guarded(self, clip: Clip, step: Step, blamed: Callable[[], AbstractContextManager[None]]) -> Clip:
         """Check each frame as it is read, remember it, and hand out copies, so that no stage can spoil another's."""
         size: tuple[int, ...] | None = None
+        # Through `self` this would be a cycle, and every clip's frames would stay until the next full collection.
+        remembered = self._frames
 
         def read(t: int) -> Array:
             nonlocal size
-            frame = self._frames.get((step.key, t))
+            frame = remembered.get((step.key, t))
             if frame is None:
                 with blamed():
                     frame = contracts.frame(clip.frames[t], size)
                 size = frame.shape[:2]
                 if frame.nbytes < FRAME_MEMORY_BYTES:
-                    self._frames[step.key, t] = frame = frame.copy()
+                    remembered[step.key, t] = frame = frame.copy()
             return frame.copy()
 
         return clip.replace(frames=LazyFrames(len(clip), read), apex=None)

@@ -1,11 +1,14 @@
 """What reaches each stage, and what becomes of its output."""
 
+import gc
 import json
+import weakref
 
 import numpy as np
 import pytest
 
 from merbench import media
+from merbench.core import clip_work
 
 from helpers import BI_WOOF, TINY, experiment, feature_table, texture, write_image, write_plugin
 
@@ -141,3 +144,24 @@ def test_a_stage_that_changes_its_input_spoils_no_other_row(run, tmp_path):
     vandals = {slot: BI_WOOF | {slot: "vandal"} for slot in ("flow", "features", "classifier")}
     together = run(experiment(TINY, **vandals, p=BI_WOOF), plugins=[plugin]).predictions.query("pipeline == 'p'")
     assert together["prediction"].tolist() == run(experiment(TINY, p=BI_WOOF)).predictions["prediction"].tolist()
+
+
+def test_a_clips_frames_are_freed_without_waiting_for_the_garbage_collector(run, tmp_path, monkeypatch):
+    made, alive = weakref.WeakSet(), []
+
+    class Memory(clip_work.LRUCache):
+        __hash__, __eq__ = object.__hash__, object.__eq__
+
+        def __init__(self, *args):
+            super().__init__(*args)
+            made.add(self)
+            alive.append(len(made))
+
+    monkeypatch.setattr(clip_work, "LRUCache", Memory)
+    gc.disable()
+    try:
+        run(experiment(frame_folders(tmp_path), p=BI_WOOF | {"preprocess": ["resize", "dft"]}))
+    finally:
+        gc.enable()
+    assert len(alive) >= 6
+    assert max(alive) <= 2
