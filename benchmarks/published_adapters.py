@@ -27,8 +27,13 @@ CDMER_TASKS = ["VIS->NIR", "NIR->VIS", "CASME2->VIS", "VIS->CASME2", "CASME2->NI
 # For each task, the published accuracy and the parameters behind it, where those are known (Jiang et al. 2022).
 CDMER: dict[str, list[tuple[float, dict[str, float]] | None]] = {
     "svm": [(63.38, {}), (63.38, {}), (50.70, {}), (53.08, {}), (52.11, {}), (23.85, {})],
-    "sa": [(71.83, {"k": 22}), (74.65, {"k": 42}), None, (51.54, {"k": 60}), None, (36.92, {"k": 39})],
-    "gfk": [(76.06, {"k": 45}), (81.69, {"k": 30}), None, (61.54, {"k": 42}), None, (46.92, {"k": 24})],
+    "sa": [
+        (71.83, {"k": 22}), (74.65, {"k": 42}), (59.15, {"k": 31}), (51.54, {"k": 60}), None, (36.92, {"k": 39}),
+    ],
+    "gfk": [
+        (76.06, {"k": 45}), (81.69, {"k": 30}), (66.20, {"k": 44}),
+        (61.54, {"k": 42}), (53.52, {"k": 39}), (46.92, {"k": 24}),
+    ],
     "drls": [None, None, None, (60.00, {"lambda": 100, "mu": 0.5}), None, (42.31, {"lambda": 100, "mu": 2})],
     "tgsr": [
         (70.42, {"q": 12, "lambda": 44}), (84.51, {"q": 12, "lambda": 280}), (59.15, {"q": 85, "lambda": 0.003}),

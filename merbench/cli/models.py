@@ -13,6 +13,7 @@ import merbench
 from merbench.cli import options
 from merbench.core.errors import InputError, MethodError, count
 
+SYNTHETIC_MODEL = "The model was trained on SYNTHETIC faces."
 CAUTION = "merbench is a research tool. It sorts facial motion into a database's classes, and can't detect lies."
 
 
@@ -87,9 +88,9 @@ def predict(
             for v, a in answers.items()
         )
         console().print(table(["Video", "Apex", "Prediction", *classes], lines, numbers=["Apex", *classes]))
-        click.echo("\n" + "The model was trained on SYNTHETIC faces. " * synthetic + CAUTION)
+        click.echo("\n" + f"{SYNTHETIC_MODEL} " * synthetic + CAUTION)
     seen = [replace(a.glimpse, sample=replace(a.glimpse.sample, clip=v.name)) for v, a in answers.items() if a.glimpse]
     if picture and seen:
-        write_contact_sheet(seen, picture)
+        write_contact_sheet(seen, picture, SYNTHETIC_MODEL)
     if answers.keys() != set(videos):
         raise SystemExit(2)

@@ -99,13 +99,14 @@ def spread(samples: Sequence[Sample], number: int) -> list[Sample]:
     return [sample for sample in samples if sample in chosen]
 
 
-def write_contact_sheet(glimpses: Sequence[Glimpse], path: Path) -> None:
+def write_contact_sheet(glimpses: Sequence[Glimpse], path: Path, synthetic: str = SYNTHETIC) -> None:
+    """`synthetic` is the warning to print if the first sample is marked so."""
     from matplotlib.figure import Figure
 
     down, across = -(-len(glimpses) // _ACROSS), min(len(glimpses), _ACROSS)
     figure = Figure(figsize=(max(4.4 * across, 8), 2.15 * down + 0.5), dpi=100, layout="constrained")
     title = "Onset, apex and flow. Hue is direction (red right, green down-left, blue up-left), and depth is size."
-    figure.suptitle(title + f"\n{SYNTHETIC}" * glimpses[0].sample.synthetic, fontsize=10)
+    figure.suptitle(title + f"\n{synthetic}" * glimpses[0].sample.synthetic, fontsize=10)
     for position, glimpse in enumerate(glimpses, 1):
         axes, flow = figure.add_subplot(down, across, position), glimpse.flow
         frames = [np.dstack([frame] * 3) if frame.ndim == 2 else frame for frame in glimpse.frames]

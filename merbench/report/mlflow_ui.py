@@ -11,16 +11,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from merbench.core import tracking
 from merbench.core.errors import InputError, describe
-from merbench.core.results import IDENTITY, load
+from merbench.core.results import IDENTITY, Results, load
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 5000
 MAX_COMPARED = 20
 START_SECONDS = 180
+VIEW = "merbench"
 
 
 def views(out: Path) -> dict[str, dict[str, str]]:
@@ -28,16 +29,20 @@ def views(out: Path) -> dict[str, dict[str, str]]:
     folders = sorted(file.parent for file in out.glob("*/run.json"))
     if not folders:
         raise InputError(f"there are no results in {out}. Run an experiment first, or give its --out.")
+    stored, links = {folder.name: load(folder) for folder in folders}, {}
     try:
         client = tracking.connect(out)
-        found = {folder: client.get_experiment_by_name(folder.name) for folder in folders}
-        runs = {folder: tracking.finished_runs(client, e.experiment_id) for folder, e in found.items() if e}
+        for name, results in stored.items():
+            if experiment := client.get_experiment_by_name(name):
+                number = experiment.experiment_id
+                client.set_experiment_tag(number, f"mlflow.sharedViewState.{VIEW}", _table_view(results))
+                links[name] = _links(results, number, tracking.finished_runs(client, number))
     except Exception as error:
         place = tracking.without_password(tracking.tracking_uri(out))
         raise InputError(f"MLflow at {place} does not answer: {describe(error)[:400]}") from None
-    if not runs:
+    if not links:
         raise InputError(f"MLflow has none of the results in {out}. Run an experiment again to send them.")
-    return {folder.name: _links(folder, found[folder].experiment_id, runs[folder]) for folder in runs}
+    return links
 
 
 @contextmanager
@@ -75,19 +80,23 @@ def serving(
         server.wait()
 
 
-def _links(folder: Path, experiment_id: str, runs: dict[str, str]) -> dict[str, str]:
-    results = load(folder)
+def _table_view(results: Results) -> str:
+    """MLflow takes a table's columns from a shared view alone, and without one shows no score."""
+    scores = [name for name in (*results.run["columns"], "uf1_low", "uf1_high") if name in results.leaderboard]
+    columns = [*(f"metrics.`{name}`" for name in scores), "params.`variant`", "tags.`selection`"]
+    score, better = next(iter(results.run["columns"].items()))
+    return json.dumps({"orderByKey": f"metrics.`{score}`", "orderByAsc": better == "low", "selectedColumns": columns})
+
+
+def _links(results: Results, experiment_id: str, runs: dict[str, str]) -> dict[str, str]:
     fingerprints = {tuple(row[key] for key in IDENTITY): row["fingerprint"] for row in results.run["rows"]}
     ranked = (fingerprints.get(tuple(row)) for row in results.leaderboard[IDENTITY].to_numpy())
     best = [runs[fingerprint] for fingerprint in ranked if fingerprint in runs][:MAX_COMPARED]
     table = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
-    score, better = next(iter(results.run["columns"].items()))
-    shown = [
-        f"metrics.`{name}`" for name in (*results.run["columns"], "uf1_low", "uf1_high") if name in results.leaderboard
-    ]
-    order = {"orderByKey": f"metrics.`{score}`", "orderByAsc": str(better == "low").lower()}
-    table += "&" + urlencode(order | {"selectedColumns": ",".join([*shown, "params.`variant`", "tags.`selection`"])})
-    links = {"Runs": table, "Charts": f"{table}&compareRunsMode=CHART"}
+    links = {
+        "Runs": f"{table}&viewStateShareKey={VIEW}",
+        "Charts": f"{table}&compareRunsMode=CHART",
+    }
     if best:
         compared, experiments = (quote(json.dumps(ids, separators=(",", ":"))) for ids in (best, [experiment_id]))
         links["Compare"] = f"/#/compare-runs?runs={compared}&experiments={experiments}"

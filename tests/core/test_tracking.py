@@ -131,6 +131,8 @@ def test_the_ui_serves_the_runs_and_takes_new_ones(tmp_path, out, monkeypatch):
         address = re.match(r"http://127\.0\.0\.1:\d+", link)[0]
         ids = json.loads(urllib.parse.parse_qs(link.partition("?")[2])["runs"][0])
         assert set(ids) == {run.info.run_id for run in logged(out)}
+        view = tracking.connect(out).get_experiment_by_name("test").tags["mlflow.sharedViewState.merbench"]
+        assert "metrics.`uf1_low`" in json.loads(view)["selectedColumns"]
         monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
         for _ in range(2):
             run(spec | {"name": "remote"}, tmp_path / "elsewhere")
