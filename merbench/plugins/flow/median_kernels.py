@@ -25,7 +25,7 @@ def _sorted_from(row: Array, start: int) -> Five:
     return _sorted(row[x], row[x + np.uint64(1)], row[x + np.uint64(2)], row[x + np.uint64(3)], row[x + np.uint64(4)])
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, inline=True)
 def _sort_columns(rows: tuple[Array, ...], ranks: Array) -> None:
     a, b, c, d, e = rows
     v, w, x, y, z = ranks[0, 2:], ranks[1, 2:], ranks[2, 2:], ranks[3, 2:], ranks[4, 2:]
@@ -33,7 +33,7 @@ def _sort_columns(rows: tuple[Array, ...], ranks: Array) -> None:
         v[i], w[i], x[i], y[i], z[i] = _sorted(a[i], b[i], c[i], d[i], e[i])
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, inline=True)
 def _select(ranks: Array, out: Array) -> None:
     """With its columns and then its rows sorted, a window's median lies on one of three anti-diagonals."""
     r0, r1, r2, r3, r4 = ranks[0], ranks[1], ranks[2], ranks[3], ranks[4]

@@ -46,7 +46,7 @@ def iterate(
     return False
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, inline=True)
 def _primal_step(
     p: Array, q: Array, px: Array, py: Array, qx: Array, qy: Array,
     ix: Array, iy: Array, inverse: Array, residual: Array,
@@ -64,7 +64,7 @@ def _primal_step(
     return change
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, inline=True)
 def _dual_step(
     u: Array, ux: Array, uy: Array, start: np.uint64, end: np.uint64, width: np.uint64, step: np.float32
 ) -> None:
@@ -80,7 +80,7 @@ def _dual_step(
         uy[i + width] *= (_ONE + step * np.sqrt(dx * dx + dy * dy)) / (_ONE + step * abs(dy))
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, inline=True)
 def _last_dual_step(u: Array, ux: Array, start: np.uint64, width: np.uint64, step: np.float32) -> None:
     for i in range(start, start + width - _NEXT):
         dx = u[i + _NEXT] - u[i]

@@ -57,7 +57,7 @@ def linearise(source: Array, texture: Array, flow: Array, data: Array) -> None:
             residual[x] = warped[0, x] - across * p[x] - down * q[x] - first[x]
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, inline=True)
 def _locate(motion: Array, origin: int, step: int, side: int, firsts: Array, weights: Array) -> None:
     """Along one axis, the first of each pixel's five texels, and their weights. One of the outer two is zero."""
     w0, w1, w2, w3, w4 = weights[0], weights[1], weights[2], weights[3], weights[4]
