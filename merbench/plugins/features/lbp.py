@@ -37,6 +37,25 @@ def circle(plane: Plane, points: int, radius: int, time_radius: int) -> Array:
     return np.column_stack(axes[plane]).round(12)
 
 
+def nearest(offsets: Array) -> Array:
+    return np.floor(offsets + 0.5).astype(np.int64)
+
+
+def ring(points: int) -> Array:
+    """The (y, x) offsets of so many of a pixel's adjacent neighbours."""
+    return nearest(circle("XY", points, 1, 0)[:, 1:])
+
+
+def pattern_codes(image: Array, offsets: Array) -> Array:
+    """The code of each pixel that has all its neighbours, at up to eight (y, x) offsets."""
+    top, left = np.abs(offsets).max(axis=0)
+    height, width = max(len(image) - 2 * top, 0), max(image.shape[1] - 2 * left, 0)
+    centre, codes = image[top : top + height, left : left + width], np.zeros((height, width), np.uint8)
+    for k, (y, x) in enumerate(offsets):
+        codes |= (image[top + y :, left + x :][:height, :width] >= centre).view(np.uint8) << k
+    return codes
+
+
 @cache
 def uniform_bins(points: int) -> Array:
     """Codes with at most two changes around the circle get a bin each, in rising order. The others share the last."""
@@ -59,7 +78,7 @@ def lbp_coder(volume: Array, circles: Sequence[Array], border: int, *, bilinear:
     _, height, width = volume.shape
     voxels, strides = volume.reshape(-1), np.array([height * width, width, 1])
     codes = np.zeros((len(circles), height * width), np.uint8 if max(map(len, circles)) <= 8 else np.uint16)
-    taps = [_corners(c, strides) if bilinear else (np.floor(c + 0.5).astype(np.int64) @ strides,) for c in circles]
+    taps = [_corners(c, strides) if bilinear else (nearest(c) @ strides,) for c in circles]
 
     def code(t: int) -> tuple[Array, None]:
         start, centres = interior(volume, t, border)

@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 from merbench import Array, Clip, InputError
 from merbench.media import check_volume
 from merbench.plugins.classifier.pairwise import chi_squared
-from merbench.plugins.features.lbp import circle, lbp_coder, rebinned, uniform_bins
+from merbench.plugins.features.lbp import circle, lbp_coder, pattern_codes, rebinned, ring, uniform_bins
 from merbench.plugins.features.pooling import Pooled, normalised, patches
 from merbench.plugins.features.volumes import VolumeDescriptor, grey_volume
 from merbench.plugins.state import ArrayState
@@ -22,15 +22,7 @@ _GROUP_SIZES = (256, 256, 59, 59)
 
 def pattern_counts(image: Array, offsets: Array) -> Array:
     """How often each code occurs in an image, for neighbours at those (y, x) offsets."""
-    top, left = np.abs(offsets).max(axis=0)
-    height, width = max(len(image) - 2 * top, 0), max(image.shape[1] - 2 * left, 0)
-    centre = image[top : top + height, left : left + width]
-    codes = sum((image[top + y :, left + x :][:height, :width] >= centre) << k for k, (y, x) in enumerate(offsets))
-    return np.bincount(np.ravel(codes), minlength=2 ** len(offsets))
-
-
-def _ring(points: int) -> Array:
-    return np.floor(circle("XY", points, 1, 0)[:, 1:] + 0.5).astype(int)
+    return np.bincount(pattern_codes(image, offsets).ravel(), minlength=2 ** len(offsets))
 
 
 def _projections(patch: Array, mask: Array) -> Iterator[Array]:
@@ -77,7 +69,7 @@ class LBPMOP(_OnPatches):
 
     def extract(self, clip: Clip) -> Array:
         counts = [
-            pattern_counts(image, _ring(4))
+            pattern_counts(image, ring(4))
             for patch, mask in self.patches(*grey_volume(clip), smallest=3)
             for image in (patch.sum(axis=0) * mask, *_projections(patch, mask))
         ]
@@ -95,7 +87,7 @@ class STLBPIP(_OnPatches):
         for patch, mask in self.patches(clip, self.motion(volume), smallest=9):
             stacks = list(_projections(patch, mask))
             parts += [pattern_counts(stack, line) for stack in stacks]
-            parts += [rebinned(pattern_counts(stack, _ring(8)), uniform_bins(8), 59) for stack in stacks]
+            parts += [rebinned(pattern_counts(stack, ring(8)), uniform_bins(8), 59) for stack in stacks]
         return np.concatenate([normalised(part) for part in parts])
 
     def motion(self, volume: Array) -> Array:

@@ -11,7 +11,7 @@ from merbench import Array, Clip, InputError
 from merbench.media import check_volume
 from merbench.motion import resize, resize_mask
 from merbench.plugins.features.gradients import direction_bins
-from merbench.plugins.features.lbp import LBPTOP, circle, rebinned
+from merbench.plugins.features.lbp import LBPTOP, circle, nearest, rebinned
 from merbench.plugins.features.pooling import normalised
 from merbench.plugins.features.volumes import ALL_PLANES, VolumeDescriptor, grey_volume
 from merbench.plugins.preprocess.tim import TIM
@@ -30,7 +30,7 @@ def completed_codes(volume: Array) -> Array:
         return array[tuple(slice(1 + step, side - 1 + step) for step, side in zip(offset, array.shape, strict=True))]
 
     for plane, (sign, size, direction) in zip(ALL_PLANES, codes[..., 1:-1, 1:-1, 1:-1], strict=True):
-        offsets = np.floor(circle(plane, 8, 1, 1) + 0.5).astype(int)
+        offsets = nearest(circle(plane, 8, 1, 1))
         sectors = direction_bins(gradients[plane[0]], gradients[plane[1]], 4)
         differences = [beside(volume, offset) - volume[1:-1, 1:-1, 1:-1] for offset in offsets]
         typical = np.mean([np.abs(difference).mean() for difference in differences])

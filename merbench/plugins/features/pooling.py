@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from merbench import Array, Clip, Flow
-from merbench.regions import Box, Regions, block_boxes, block_edges, region_masks
+from merbench.regions import Box, Regions, block_edges, region_masks
 
 PYRAMID = (1, 2, 4, 8)
 
@@ -111,11 +111,9 @@ def segments(first: int, end: int, number: int) -> list[range]:
 
 
 def _block_masks(height: int, width: int, grids: tuple[int, ...], border: int) -> Array:
-    boxes = [box for n in grids for box in block_boxes((max(height - 2 * border, 0), max(width - 2 * border, 0)), n)]
-    masks = np.zeros((len(boxes), height, width), bool)
-    for mask, box in zip(masks[:, border : height - border, border : width - border], boxes, strict=True):
-        mask[box] = True
-    return masks
+    inner = max(height - 2 * border, 0), max(width - 2 * border, 0)
+    masks = np.concatenate([region_masks("blocks", inner, blocks=n) for n in grids])
+    return np.pad(masks, ((0, 0), (border, border), (border, border)))
 
 
 @lru_cache(maxsize=32)

@@ -36,7 +36,7 @@ def compare_between(voxels: Array, start: int, offsets: Array, weights: Array, c
         )
         wa, wb, wc, wd = weights[k, 0], weights[k, 1], weights[k, 2], weights[k, 3]
         bit, zero = codes.dtype.type(1 << k), codes.dtype.type(0)
-        if wa == 1:  # The neighbour lies on a voxel, and bytes compare eight times as fast as doubles.
+        if wa == 1:  # The neighbour lies on a voxel, and bytes compare faster than doubles.
             for i in range(len(codes)):
                 codes[i] |= bit if a[i] >= centre[i] else zero
         else:

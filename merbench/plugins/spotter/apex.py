@@ -8,18 +8,14 @@ from pydantic import PositiveInt
 
 from merbench import Array, Clip, InputError
 from merbench.motion import component
+from merbench.plugins.features.lbp import pattern_codes, ring
 from merbench.plugins.flow.opencv import Farneback
 from merbench.regions import Regions, region_masks
 
 
 def lbp_codes(image: Array) -> Array:
     """LBP(8, 1) of each pixel. The border, which lacks neighbours, repeats its nearest code."""
-    height, width = image.shape
-    codes = np.zeros((height - 2, width - 2), np.uint8)
-    for bit, (dy, dx) in enumerate(((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))):
-        neighbour = image[1 + dy : height - 1 + dy, 1 + dx : width - 1 + dx]
-        codes |= (neighbour >= image[1:-1, 1:-1]).view(np.uint8) << bit
-    return np.pad(codes, 1, mode="edge")
+    return np.pad(pattern_codes(image, ring(8)), 1, mode="edge")
 
 
 def lbp_curves(clip: Clip, regions: Array) -> Array:
