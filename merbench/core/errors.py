@@ -34,6 +34,17 @@ def located(where: str) -> Iterator[None]:
         raise InputError(f"{where}: {error}") from None
 
 
+@contextmanager
+def essential(key: str, *, name_key: bool = True) -> Iterator[None]:
+    """No row can do without its datasets and protocol, so a fault in one of those stops the run."""
+    try:
+        yield
+    except MethodError as error:
+        raise InputError(f"{key}: {error}") from None
+    except InputError as error:
+        raise InputError(f"{key}: {error}" if name_key else str(error)) from None
+
+
 def describe(error: BaseException) -> str:
     """An exception in one line. Its type is left out where the message was written for users."""
     if isinstance(error, InputError | MethodError):

@@ -12,6 +12,7 @@ from merbench.core.cache import Cache
 from merbench.core.clip_steps import Chain, Step
 from merbench.core.clip_work import ClipWork
 from merbench.core.data import Array, Clip, Flow
+from merbench.core.dataset_tables import corpus_of
 from merbench.core.devices import Device
 from merbench.core.errors import InputError, MethodError, located
 from merbench.core.experiment import Experiment
@@ -66,7 +67,7 @@ class Inspector:
         with located(experiment.source):
             self._variants = self._resolver.variants()
             evaluates = study.protocol_of(experiment, self._resolver)[1]
-            self._corpus = study.corpus_of(experiment, registry, self._resolver, evaluates)
+            self._corpus = corpus_of(experiment, registry, self._resolver, evaluates)
         self._pipelines = [pipeline for variant in self._variants for pipeline in variant.grid.values()]
 
     def inspect(self, *, quick: bool) -> Inspection:

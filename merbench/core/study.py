@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from merbench.core import corpus
 from merbench.core.data import Array
-from merbench.core.errors import InputError, MethodError, count, located
-from merbench.core.experiment import Choice, Experiment, parse_slot
+from merbench.core.dataset_tables import corpus_of
+from merbench.core.errors import InputError, count, essential, located
+from merbench.core.experiment import Experiment
 from merbench.core.fingerprints import Fingerprinter
 from merbench.core.folds import Split, Task, check_no_copies, evaluated_stage, tasks_of
 from merbench.core.needs import check_needs
-from merbench.core.parameters import REQUIRED, parameters_of
 from merbench.core.progress import Progress
 from merbench.core.registry import Registry
 from merbench.core.samples import Lazy, Sample
@@ -26,7 +23,6 @@ from merbench.core.stage import Stage
 from merbench.core.variants import Resolver, Variant, check_limits
 
 MAX_FITS = 10_000_000
-_RUNNERS_OPTIONS: Sequence[str] = ("exclude", "skip_missing", "preprocess")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,37 +99,11 @@ class Study:
 
 def protocol_of(experiment: Experiment, resolver: Resolver) -> tuple[Stage, str]:
     """The protocol, and the stage that it evaluates."""
-    with _essential("protocol"):
+    with essential("protocol"):
         choice = experiment.protocol
         protocol = resolver.stage("protocol", choice) if choice else resolver.default("protocol")
         with protocol.blamed():
             return protocol, evaluated_stage(protocol.build())
-
-
-def corpus_of(experiment: Experiment, registry: Registry, resolver: Resolver, evaluates: str) -> corpus.Corpus:
-    sources = {}
-    for name, choice in experiment.datasets.items():
-        with _essential(f"datasets.{name}"):
-            known = parameters_of(registry.find("dataset", choice.use).load())
-            if "path" in known and known["path"].default is REQUIRED and "path" not in choice.options:
-                raise InputError(f'say where the data is, with --data {name}=PATH or with path = "..."')
-            theirs = dict(choice.options)
-            ours = {key: theirs.pop(key) for key in _RUNNERS_OPTIONS if key in theirs and key not in known}
-            with located("preprocess"):
-                steps = tuple(
-                    resolver.stage("preprocess", step) for step in parse_slot("preprocess", ours.get("preprocess"))
-                )
-            sources[name] = corpus.Source(
-                resolver.stage("dataset", Choice(choice.use, theirs)), *_exclusions(ours), steps
-            )
-    with _essential("datasets", name_key=False):
-        found = corpus.gather(sources, videos=evaluates == "intervals")
-    for name, source in sources.items():
-        if any(step.traits.consumes != "clip" or found.samples[0].form != "clip" for step in source.preprocess):
-            raise InputError(
-                f"datasets.{name}.preprocess: it takes steps that work on frames, for data that has frames"
-            )
-    return found
 
 
 def prepare(
@@ -153,7 +123,7 @@ def prepare(
             _check_fit(variant, samples[0].form, evaluates)
         check_needs(variants, found)
         _check_lengths(samples)
-        with _essential("protocol"):
+        with essential("protocol"):
             tasks = (
                 [Task("all", (Split("all", np.arange(len(samples)), np.arange(0)),), False)]
                 if whole
@@ -186,26 +156,6 @@ def prepare(
                 for split in row.task.splits:
                     study.evidence(row, split)
     return study
-
-
-@contextmanager
-def _essential(key: str, *, name_key: bool = True) -> Iterator[None]:
-    """No row can do without its datasets and protocol, so a fault in one of those stops the run."""
-    try:
-        yield
-    except MethodError as error:
-        raise InputError(f"{key}: {error}") from None
-    except InputError as error:
-        raise InputError(f"{key}: {error}" if name_key else str(error)) from None
-
-
-def _exclusions(options: dict[str, Any]) -> tuple[tuple[str, ...], bool]:
-    exclude, skip_missing = options.get("exclude", []), options.get("skip_missing", False)
-    if not isinstance(exclude, list | tuple) or not all(isinstance(name, str) for name in exclude):
-        raise InputError(f'exclude: write a list such as ["SUBJECT/CLIP", "SUBJECT"], not {exclude!r}')
-    if not isinstance(skip_missing, bool):
-        raise InputError(f"skip_missing: write true or false, not {skip_missing!r}")
-    return tuple(exclude), skip_missing
 
 
 def _check_fit(variant: Variant, form: str, evaluates: str) -> None:
