@@ -54,7 +54,8 @@ def fit(
     """`experiment` has one row."""
     cache = Cache(out / "cache")
     prints = Fingerprinter(cache)
-    (variant,) = Resolver(experiment, registry, prints).variants()
+    resolver = Resolver(experiment, registry, prints)
+    (variant,) = resolver.variants()
     if variant.broken:
         raise variant.broken
     with located(f"{experiment.source}: pipelines.{variant.pipeline}"):
@@ -85,7 +86,7 @@ def fit(
         advance()
     pipeline = replace(grid[point], augmenter=None)
     if size and pipeline.needs_apex and not pipeline.spotter:
-        pipeline = replace(pipeline, spotter=Resolver(experiment, registry, prints).default("spotter"))
+        pipeline = replace(pipeline, spotter=resolver.default("spotter"))
     header = {
         "merbench": __version__,
         "experiment": experiment.name,

@@ -12,6 +12,7 @@ import pandas as pd
 from filelock import FileLock
 
 from merbench.core.errors import InputError
+from merbench.core.selection import is_oracle
 from merbench.core.storage import write_whole
 
 FORMAT_VERSION = 1
@@ -67,7 +68,7 @@ class Results:
             wide.insert(0, "score", score)
             parts.append(wide.sort_values("mean", ascending=self.run["columns"].get(score) == "low").reset_index())
         table = pd.concat(parts, ignore_index=True).rename_axis(columns=None)
-        return table.sort_values("selection", key=lambda rules: rules.str.startswith("oracle"), kind="stable")
+        return table.sort_values("selection", key=lambda rules: rules.map(is_oracle), kind="stable")
 
     def save(self, report: str = "") -> None:
         files = {f"{name}.csv": to_csv(getattr(self, name)) for name in _TABLES}

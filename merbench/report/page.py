@@ -109,15 +109,17 @@ def _pairwise(entries: list[Entry]) -> dict[str, Any] | None:
 
 
 def _by_database(comparison: Comparison, entries: list[Entry]) -> dict[str, Any] | None:
+    if not entries:
+        return None
+    names = dict(zip(entries[0].predictions["loose source"], entries[0].predictions["dataset"], strict=True))
     scores = {}
     for entry in entries:
         own = entry.part("scores").query("scope == 'dataset'").groupby(["name", "metric"])["value"].mean()
         sources = {name: data["source"] for name, data in entry.results.run["data"].items()}
-        names = dict(zip(entries[0].predictions["loose source"], entries[0].predictions["dataset"], strict=True))
         scores[entry.name] = {
             names[loose(sources[name])]: (own[name, "uf1"], own[name, "uar"]) for name in own.index.unique(0)
         }
-    datasets = list(next(iter(scores.values()), ()))
+    datasets = list(scores[entries[0].name])
     if len(datasets) < 2:
         return None
     for row in comparison.board[comparison.board["entry"].isna()].to_dict("records"):

@@ -48,11 +48,10 @@ def show_results(results: Results) -> None:
     screen, board = console(), results.leaderboard
     if results.run["synthetic"]:
         screen.print(SYNTHETIC, style="bold yellow", soft_wrap=True)
-    oracle = board["selection"].astype(str).str.startswith("oracle")
     if board["task"].nunique() > 1:
         _show_by_task(screen, results)
     else:
-        for peeked, rows in board.groupby(oracle):
+        for peeked, rows in board.groupby(_peeked(board)):
             task = rows["task"].iloc[0]
             screen.print(
                 f"\n{_title(results, f'{task}, ' + count(rows['clips'].iloc[0], 'clip'), bool(peeked))}", style="bold"
@@ -79,6 +78,12 @@ def show_results(results: Results) -> None:
         screen.print("The tracebacks are in run.json.")
 
 
+def _peeked(rows: pd.DataFrame) -> pd.Series:
+    from merbench.core.selection import is_oracle  # It imports NumPy, which `merbench list` does without.
+
+    return rows["selection"].map(is_oracle)
+
+
 def _title(results: Results, what: str, peeked: bool) -> str:
     seeds = len(results.run["experiment"]["seeds"])
     title = f"{results.run['name']}: {what}" + (f", mean of {seeds} seeds" if seeds > 1 else "")
@@ -89,7 +94,7 @@ def _show_by_task(screen: Console, results: Results) -> None:
     """A method × task table for each score, in as many parts as the terminal's width needs."""
     board, wide = results.leaderboard, results.by_task()
     shared = set(board.loc[board["shared_people"], "task"])
-    for (peeked, score), rows in wide.groupby([wide["selection"].str.startswith("oracle"), "score"], sort=False):
+    for (peeked, score), rows in wide.groupby([_peeked(wide), "score"], sort=False):
         rows, percent = rows.head(MAX_LINES), score.partition("_")[0] in HEADINGS
         screen.print(f"\n{_title(results, heading(score) + ' in %' * percent, bool(peeked))}", style="bold")
         names = [row_name(row) + " T" * row["transductive"] for _, row in rows.iterrows()]

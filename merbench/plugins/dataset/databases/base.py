@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from merbench import InputError, Sample
-from merbench.media import MAX_VIDEO_FRAMES
+from merbench.media import MAX_CLIP_FRAMES, MAX_VIDEO_FRAMES
 from merbench.plugins.dataset.columns import known
 from merbench.plugins.dataset.databases.tree import LandmarkFolder, Tree
 from merbench.plugins.dataset.labels import LabelMap, relabelled
@@ -164,8 +164,8 @@ class Database:
             )
         return [[f for f in own if f in usable] or [f for f in long if f in usable] for own, long in found], note
 
-    def _samples(self, events: list[Event], tree: Tree, limit: int | None = None) -> Iterator[Sample]:
-        recordings = Recordings(limit) if limit else Recordings()
+    def _samples(self, events: list[Event], tree: Tree, *, videos: bool = False) -> Iterator[Sample]:
+        recordings = Recordings(MAX_VIDEO_FRAMES if videos else MAX_CLIP_FRAMES)
         points = LandmarkFolder(self.landmarks) if self.landmarks else None
         places, note = self.locate(events, tree)
         for event, folders in zip(events, places, strict=True):
@@ -179,7 +179,7 @@ class Database:
                 note=event.note,
             )
             try:
-                sample = sample if limit else self._labelled(sample, event)
+                sample = sample if videos else self._labelled(sample, event)
                 if event.problem or len(folders) != 1:
                     missing = f"there is no folder {event.folder or event.clip} of {event.subject} under {self.path}"
                     both = f"{' and '.join(map(str, folders))} could each hold it. Narrow `path`."
@@ -213,7 +213,7 @@ class Database:
             names[key := (event.subject, loose(event.folder))] = event.folder
             inside.setdefault(key, []).append(event)
         videos = [Event(subject, names[subject, folder], "video", Span()) for subject, folder in inside]
-        for sample, own in zip(self._samples(videos, tree, MAX_VIDEO_FRAMES), inside.values(), strict=True):
+        for sample, own in zip(self._samples(videos, tree, videos=True), inside.values(), strict=True):
             spans = [_mended(sample, event.span, None)[1] for event in own]
             problem = next((event.problem for event in own if event.problem), sample.problem)
             yield replace(sample, intervals=tuple((s.onset or 0, s.offset or 0) for s in spans), problem=problem)
