@@ -90,7 +90,7 @@ def tsrg() -> Iterator[Finding]:
     ours, theirs, adapted, plain = in_turn(
         partial(create("adapter", "tsrg").adapt, Xs, ys, Xt), partial(baselines.plain_tsrg, Xs, Xt), 2
     )
-    assert (adapted.predictions == create("classifier", "svm").fit(Xs, ys).predict(plain)).all()
+    assert (adapted.predictions == create("classifier", "svm", C=1).fit(Xs, ys).predict(plain)).all()
     yield ratio("tsrg", ours, theirs, 3, f"equal predictions, features within {np.abs(adapted.Xt - plain).max():.0e}")
 
 

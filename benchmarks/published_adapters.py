@@ -104,7 +104,7 @@ def cdmer_experiment(data: Path, tasks: Sequence[str], pipelines: dict[str, Any]
 def cdmer(data: Path, task: str, out: Path) -> list[Line]:
     known = {name: entry for name, row in CDMER.items() if (entry := row[CDMER_TASKS.index(task)])}
     pipelines = {name: {"adapter": {"use": name, **entry[1]}} for name, entry in known.items()} | {
-        "svm": {"classifier": "svm"}
+        "svm": {"classifier": {"use": "svm", "C": 1}}
     }
     results = merbench.run(cdmer_experiment(data, [task], pipelines), out, jobs=1, progress=False)
     return _lines(results, {name: entry[0] for name, entry in known.items()})

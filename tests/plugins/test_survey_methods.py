@@ -32,7 +32,7 @@ def test_the_saved_forms_of_the_classifiers_agree_with_scikit_learn(classes):
         create("classifier", "random-forest", trees=30).fit(X, y).predict_scores(test), forest.predict_proba(test)
     )
     assert_allclose(
-        create("classifier", "softmax").fit(X, y).predict_scores(test),
+        create("classifier", "softmax", C=1).fit(X, y).predict_scores(test),
         LogisticRegression().fit(X, y).predict_proba(test),
     )
 
@@ -171,7 +171,7 @@ def test_fakes_are_masked_as_the_real_clips_are(run, tmp_path):
     results = run(
         experiment(TINY, p=pipeline), plugins=[write_plugin(tmp_path / "p.py", body, classifiers={"mine": "Teller"})]
     )
-    assert results.run["rows"][0]["notes"] == ["mine: True (4 times)"]
+    assert [note for note in results.run["rows"][0]["notes"] if "mine" in note] == ["mine: True (4 times)"]
 
 
 def onnx_model(path, inputs, channels):

@@ -39,7 +39,7 @@ class Adapter:
 
 
 def by_svm(Zs: Array, ys: Array, Zt: Array, weights: Array | None = None) -> Adapted:
-    return Adapted(Zs, Zt, weights, SVM().fit(Zs, ys, weights).predict(Zt))
+    return Adapted(Zs, Zt, weights, SVM(C=1).fit(Zs, ys, weights).predict(Zt))
 
 
 def nearest_labels(Zs: Array, ys: Array, Zt: Array) -> Array:

@@ -13,12 +13,15 @@ from merbench.plugins.state import ArrayState
 
 @dataclass
 class Softmax(ArrayState):
-    """Multinomial logistic regression with an L2 penalty, whose inverse strength is `C`."""
+    """Multinomial logistic regression with an L2 penalty, whose inverse strength is `C`.
+
+    `C` = "scale" is 1 / the mean variance of a feature, so that the features' unit changes nothing.
+    """
 
     uses: ClassVar[tuple[str, ...]] = ()
     fitted = ("_classes", "_weights", "_offsets")
 
-    C: PositiveFloat = 1.0
+    C: Literal["scale"] | PositiveFloat = "scale"
     class_weight: Literal["none", "balanced"] | None = "none"
     iterations: PositiveInt = 1000
 
@@ -29,10 +32,15 @@ class Softmax(ArrayState):
         self._weights, self._offsets = np.zeros((len(self._classes), np.size(X[0]))), np.zeros(len(self._classes))
         if len(self._classes) > 1:
             weights = "balanced" if self.class_weight == "balanced" else None
-            model = LogisticRegression(C=self.C, class_weight=weights, max_iter=self.iterations)
-            model.fit(as_rows(X), y, sample_weight)
+            # The features are scaled in place of C, since the solver's tolerance has a unit too.
+            C, unit = (1.0, np.sqrt(as_rows(X).var(axis=0).mean()) or 1.0) if self.C == "scale" else (self.C, 1.0)
+            model = LogisticRegression(C=C, class_weight=weights, max_iter=self.iterations)
+            model.fit(as_rows(X) / unit, y, sample_weight)
             # Of two classes, only the second has weights.
-            self._weights[-len(model.coef_) :], self._offsets[-len(model.coef_) :] = model.coef_, model.intercept_
+            self._weights[-len(model.coef_) :], self._offsets[-len(model.coef_) :] = (
+                model.coef_ / unit,
+                model.intercept_,
+            )
         return self
 
     def predict(self, X: Array) -> Array:

@@ -1,5 +1,6 @@
 """LIBSVM's C-SVC, on a kernel matrix that is derived from the runner's pairwise one."""
 
+import math
 from dataclasses import dataclass
 from itertools import combinations
 from typing import ClassVar, Literal, Self
@@ -20,6 +21,9 @@ _UNUSED_SEEDS = np.random.RandomState(0)
 class SVM(ArrayState):
     """One-vs-one, without scaling. A tied vote goes to the class that comes first in the training rows, as in LIBSVM.
 
+    `C` = "scale" is 1 / the mean variance of a feature for the linear kernel, so that the features' unit changes
+    nothing. For the others it is 1, since their `gamma` sees to that. A number means what it does in LIBSVM.
+
     The kernels are x·y, "poly" (γ·x·y + coef0)^degree, "rbf" exp(−γ‖x − y‖²) and "chi2" exp(−γ·χ²). `gamma` = "scale"
     is 1 / (features × the variance of the training data), or for "chi2" 1 / the mean χ² between training rows.
     """
@@ -28,7 +32,7 @@ class SVM(ArrayState):
     fitted = ("_classes", "_X", "_gamma", "_coefficients", "_intercepts")
 
     kernel: Literal["linear", "rbf", "poly", "chi2"] = "linear"
-    C: PositiveFloat = 1.0
+    C: Literal["scale"] | PositiveFloat = "scale"
     class_weight: Literal["none", "balanced"] | None = "none"
     gamma: Literal["scale"] | PositiveFloat = "scale"
     degree: PositiveInt = 3
@@ -60,7 +64,7 @@ class SVM(ArrayState):
             weights = "balanced" if self.class_weight == "balanced" else None
             # LIBSVM drops rows of weight 0, and a class with them.
             sample_weight = None if sample_weight is None else np.maximum(sample_weight, 1e-12)
-            svc = SVC(kernel="precomputed", C=self.C, class_weight=weights, random_state=_UNUSED_SEEDS)
+            svc = SVC(kernel="precomputed", C=self._cost(X, matrix), class_weight=weights, random_state=_UNUSED_SEEDS)
             # On a hundred clips, checking the parameters again would take longer than the fit.
             with config_context(skip_parameter_validation=True):
                 svc.fit(self._kernel(matrix), codes, sample_weight)
@@ -87,6 +91,13 @@ class SVM(ArrayState):
         for pair, (i, j) in enumerate(combinations(range(len(self._classes)), 2)):
             votes[np.arange(len(won)), np.where(won[:, pair], i, j)] += 1
         return votes
+
+    def _cost(self, X: Array, matrix: Array) -> float:
+        if self.C != "scale" or self.kernel != "linear":
+            return 1.0 if self.C == "scale" else self.C
+        # The mean of ‖x‖² less ‖the mean of x‖² is the sum of the variances. Below that share of it, it is rounding.
+        squares, variance = matrix.diagonal().mean(), matrix.diagonal().mean() - matrix.mean()
+        return math.prod(np.shape(X)[1:]) / variance if variance > 1e-12 * squares else 1.0
 
     def _scale(self, X: Array, matrix: Array) -> float:
         if self.kernel == "linear":
