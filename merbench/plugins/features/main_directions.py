@@ -89,15 +89,11 @@ class FDM(Pooled):
                 f'the clip has {len(flows) + 1} frames, and it needs {self.time_blocks + 1}. Put "tim" under '
                 "preprocess."
             )
-        fields = np.array(
-            [(field := Flow.of(flow).field) - np.median(field, axis=(0, 1)) for flow in flows], np.float64
-        )
-        fields, regions = (
-            fields.reshape(len(flows), -1, 2),
-            [np.flatnonzero(m) for m in self.masks(Flow.of(flows[0]), flows[0].shape)],
-        )
+        fields = [Flow.of(flow).field.reshape(-1, 2) for flow in flows]
+        medians = [np.median(field, axis=0) for field in fields]
+        regions = [np.flatnonzero(mask) for mask in self.masks(Flow.of(flows[0]), flows[0].shape)]
         mains = np.array([
-            principal_direction(fields[times.start : times.stop, region].reshape(-1, 2))
+            principal_direction(np.concatenate([fields[t][region] - medians[t] for t in times], dtype=np.float64))
             for region in regions for times in segments(0, len(flows), self.time_blocks)
         ])  # fmt: skip
         return np.eye(self.directions + 1)[direction_bins(mains[:, 0], mains[:, 1], self.directions), :-1].ravel()
