@@ -69,7 +69,8 @@ def svm_folds() -> Iterator[Finding]:
 
     _warm_up()
     ours, results = min(
-        (timed(partial(cold, _plan(table, p={"classifier": "svm"}))) for _ in range(3)), key=lambda pair: pair[0]
+        (timed(partial(cold, _plan(table, p={"classifier": {"use": "svm", "C": 1}}))) for _ in range(3)),
+        key=lambda pair: pair[0],
     )
     theirs, guesses = timed(plain)
     same = int((results.predictions["prediction"].astype(int) == guesses).sum())
@@ -123,7 +124,8 @@ def sweep() -> Iterator[Finding]:
 
 def per_clip_stages(dataset: dict[str, Any], pipeline: dict[str, Any]) -> None:
     """Prints the time of a run in workers with one trivial fold, and then the peak memory of a worker in MB."""
-    plan = _plan(dataset, "holdout", p=pipeline | {"classifier": "majority"})
+    protocol = {"use": "holdout", "test": ["s1"]} if dataset["use"] == "manifest" else "holdout"
+    plan = _plan(dataset, protocol, p=pipeline | {"classifier": "majority"})
     print(timed(partial(cold, plan, 2))[0], resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 
 
@@ -153,10 +155,11 @@ def large_frames() -> Iterator[Finding]:
     """Overlapping clips of 40 frames, cut from one folder of 2040×1088 colour frames."""
     portrait = cv2.resize(read_image(real_data() / "faces" / "astronaut.png")[:272, :510, ::-1], (2040, 1088))
     (SCRATCH / "long").mkdir()
-    for t in range(240):
+    for t in range(280):
         cv2.imwrite(str(SCRATCH / "long" / f"{t}.jpg"), np.roll(portrait, t, axis=1))
     for clips in (20, 200):
-        rows = [f"s{i % 5},{'ab'[i % 2]},long,{i},{i + 39}" for i in range(clips)]
+        # Clips of different people may share no frames, so all but the last are of one.
+        rows = [f"s0,{'ab'[i % 2]},long,{i},{i + 39}" for i in range(clips - 1)] + ["s1,a,long,240,279"]
         (SCRATCH / "m.csv").write_text("\n".join(["subject,label,path,onset,offset", *rows]))
         _, memory = _measured(
             {"use": "manifest", "path": str(SCRATCH / "m.csv")}, BI_WOOF | {"preprocess": ["face-crop", "tim"]}

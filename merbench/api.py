@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,8 @@ def run(
     device: str = "auto",
     plugins: Iterable[str | Path] = (),
     cluster: str | None = None,
+    recompute: Iterable[str] = (),
+    timeout: float | None = None,
     progress: bool = True,
 ) -> Results:
     """Run an experiment, store its results under `out`, and mirror them into MLflow.
@@ -42,6 +45,10 @@ def run(
         Python files whose hooks offer further methods.
     cluster : str, optional
         A Dask scheduler's address. ``"none"`` ignores the experiment's ``[cluster]`` table.
+    recompute : names
+        Methods, or pipelines, whose cached results are not to be used again.
+    timeout : float, optional
+        The seconds that one clip or fold may take. It replaces the experiment's ``timeout``.
     progress : bool
         Show progress bars. Warnings are shown either way.
 
@@ -56,14 +63,25 @@ def run(
         If the experiment or its data needs mending.
     """
     from merbench.core import runner
-    from merbench.core.experiment import read_experiment
+    from merbench.core.experiment import read_experiment, seconds
     from merbench.report.plots import Illustrator
     from merbench.report.progress import TerminalProgress
 
     parsed = read_experiment(experiment, data)
+    if timeout is not None:
+        with located("--timeout"):
+            parsed = replace(parsed, timeout=seconds(timeout))
     cores = _cores(jobs)
     return runner.run(
-        parsed, Registry(plugins), _folder(out), cores, device, cluster, TerminalProgress(progress), Illustrator()
+        parsed,
+        Registry(plugins),
+        _folder(out),
+        cores,
+        device,
+        cluster,
+        recompute,
+        TerminalProgress(progress),
+        Illustrator(),
     )
 
 
@@ -74,13 +92,16 @@ def dry_run(
     data: Mapping[str, str | Path] | None = None,
     device: str = "auto",
     plugins: Iterable[str | Path] = (),
+    recompute: Iterable[str] = (),
 ) -> Plan:
     """Make every check that `run` makes, count its rows and fits, and estimate its time. Nothing is written."""
     from merbench.core.dry_run import plan
     from merbench.core.experiment import read_experiment
     from merbench.report.progress import TerminalProgress
 
-    return plan(read_experiment(experiment, data), Registry(plugins), _folder(out), device, TerminalProgress())
+    return plan(
+        read_experiment(experiment, data), Registry(plugins), _folder(out), device, recompute, TerminalProgress()
+    )
 
 
 def fit(
@@ -101,16 +122,31 @@ def fit(
     from merbench.report.progress import TerminalProgress
 
     row, registry = fitting.one_row(read_experiment(experiment, data), pipeline, variant), Registry(plugins)
-    return Model(fitting.fit(row, registry, _folder(out), _cores(jobs), device, TerminalProgress()), registry)
+    saved = fitting.fit(row, registry, _folder(out), _cores(jobs), device, TerminalProgress())
+    return Model(saved, registry, allow_changed_code=True)
 
 
-def load_model(path: str | Path, *, plugins: Iterable[str | Path] = ()) -> Model:
+def load_model(path: str | Path, *, plugins: Iterable[str | Path] = (), allow_changed_code: bool = False) -> Model:
+    """Read a model that `Model.save` or ``merbench fit`` wrote.
+
+    Parameters
+    ----------
+    path : path
+    plugins : paths
+        The Python files that offer its methods, unless they are installed.
+    allow_changed_code : bool
+        Go on although a plugin's code, or a file that it uses, has changed since the training.
+
+    Returns
+    -------
+    Model
+    """
     from merbench.core.model import Model
     from merbench.core.model_files import SavedModel
 
     saved = SavedModel.read(Path(path).expanduser())
     with located(str(path)):
-        return Model(saved, Registry(plugins))
+        return Model(saved, Registry(plugins), allow_changed_code=allow_changed_code)
 
 
 def create(kind: str, name: str, /, *, plugins: Iterable[str | Path] = (), **parameters: Any) -> Any:

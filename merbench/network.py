@@ -25,8 +25,8 @@ class NetworkClassifier:
     """Subclass it and write `build`. It is trained with Adam for exactly `epochs`, and never sees a test label.
 
     `precision` = "auto" trains in bfloat16 on a CPU that has it, if the class allows that. `weights` is a file of
-    initial weights (.safetensors, .npz or a .pt state dict); tensors that match in name and shape are taken. The PCA
-    picture shows epoch 0, the `pca_epochs` and the last.
+    initial weights (a merbench model, .safetensors, .npz or a .pt state dict); tensors that match in name and shape are
+    taken. The PCA picture shows epoch 0, the `pca_epochs` and the last.
     """
 
     consumes: ClassVar[str] = "stacks"
@@ -56,7 +56,7 @@ class NetworkClassifier:
         raise NotImplementedError("write build(self, shape, classes), which returns the nn.Module")
 
     def loss(self, network: nn.Module, X: Tensor, y: Tensor) -> Tensor:
-        """The loss of each row of a batch."""
+        """The loss of each row of a batch. Their mean will do only while all rows have the same weight."""
         from merbench.training import cross_entropy
 
         return cross_entropy(network, X, y)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from merbench import Array, InputError
+from merbench.core.model_files import SavedModel, read_header
 
 # (the network, a batch, its labels) → the loss of each row
 Loss = Callable[[nn.Module, Tensor, Tensor], Tensor]
@@ -31,11 +32,15 @@ class Hardware:
         # The runner has a process on each core, and the last bits of a sum depend on the number of threads.
         torch.set_num_threads(1)
         on_gpu = [device.index or 0] if device.type == "cuda" else []
+        # Unless told otherwise, cuDNN would round float32 to the ten bits of TF32.
+        convolutions = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
         try:
-            with torch.random.fork_rng(on_gpu), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+            with torch.random.fork_rng(on_gpu), convolutions:
                 torch.manual_seed(seed)
                 yield
-        except RuntimeError as error:
+        except (RuntimeError, TypeError) as error:
+            if "MPS" in str(error) and "out of memory" not in str(error):
+                raise InputError(f"Apple's GPU can't run this network. Use --device cpu. ({error})") from None
             if "out of memory" not in str(error) and "allocate memory" not in str(error):
                 raise
             raise InputError(
@@ -90,6 +95,7 @@ class Trainer:
         self.epochs_done = 0
         self._network, self._hardware, self._loss = network, hardware, loss
         self._X, self._weights = hardware.tensor(X), hardware.tensor(weights / weights.mean())
+        self._has_weights = bool(np.ptp(weights))
         self._y = torch.tensor(y, dtype=torch.int64, device=hardware.device)
         # Batch normalisation can't take one row, so a last batch of one joins the batch before it.
         self._starts = list(range(batch_size, len(y) - (batch_size > 1), batch_size))
@@ -110,12 +116,22 @@ class Trainer:
                 for weight in self._halved.values():
                     stack.enter_context(weight.in_use())
                 with self._hardware.autocast():
-                    loss = (self._loss(self._network, self._X[rows], self._y[rows]) * self._weights[rows]).mean()
+                    loss = self._weighted(self._loss(self._network, self._X[rows], self._y[rows]), rows)
                 loss.backward()
             self._optimiser.step()
             total += loss.detach() * len(rows)
         self.epochs_done += 1
         return finite_loss(total.item() / len(self._y), f"epoch {self.epochs_done}")
+
+    def _weighted(self, losses: Tensor, rows: Tensor) -> Tensor:
+        if losses.shape[:1] == rows.shape:
+            return ((losses.flatten(1).mean(dim=1) if losses.ndim > 1 else losses) * self._weights[rows]).mean()
+        if self._has_weights or losses.numel() != 1:
+            raise InputError(
+                f"loss() must return one value for each of the {len(rows)} rows, not the shape {tuple(losses.shape)}. "
+                "Otherwise class_weight and an adapter's weights can't count. Pass reduction=\"none\" to the loss."
+            )
+        return losses.mean()
 
 
 class _Halved:
@@ -189,7 +205,7 @@ def start_from(network: nn.Module, path: Path) -> list[str]:
         example = next(iter(own))
         raise InputError(
             f"weights: nothing in {path} fits the network, which starts with {example} {tuple(own[example].shape)}. "
-            f"The file has {', '.join(list(given)[:4])}."
+            f"The file has {', '.join(list(given)[:4]) or 'no network'}."
         )
     return list(network.load_state_dict(fitting, strict=False).missing_keys)
 
@@ -198,6 +214,9 @@ def _read_weights(path: Path) -> dict[str, Tensor]:
     from safetensors.torch import load_file
 
     try:
+        if read_header(path):
+            state = SavedModel.read(path).states["classifier"]
+            return {name[8:]: torch.tensor(array) for name, array in state.items() if name.startswith("network.")}
         if path.suffix.lower() == ".safetensors":
             return load_file(path)
         if path.suffix.lower() == ".npz":
@@ -207,5 +226,6 @@ def _read_weights(path: Path) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in loaded.get("state_dict", loaded).items() if isinstance(tensor, Tensor)}
     except Exception:  # Each of the three readers has several errors for a file that isn't its own.
         raise InputError(
-            f"weights: {path} is not a plain set of tensors. Save the state_dict() as .safetensors, .npz or .pt."
+            f"weights: {path} is not a plain set of tensors. Save the state_dict() as .safetensors, .npz or .pt, or "
+            "give a model from merbench fit."
         ) from None

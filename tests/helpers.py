@@ -62,6 +62,20 @@ def write_plugin(path, body, **hooks):
     return path
 
 
+def constant_plugin(path, answer, top="", in_fit="pass", name="constant"):
+    """A classifier that always predicts the class whose code is the expression `answer`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    body = f"{textwrap.dedent(top)}\nclass Constant:\n    def fit(self, X, y):\n"
+    body += textwrap.indent(textwrap.dedent(in_fit), " " * 8) + f"\n        self.answer = {answer}\n"
+    body += "    def predict(self, X): return np.full(len(X), self.answer)\n"
+    return write_plugin(path, body, classifiers={name: "Constant"})
+
+
+def answers(results):
+    """The classes that each pipeline predicts, as one word."""
+    return results.predictions.groupby("pipeline")["prediction"].agg(lambda own: "".join(sorted(set(own)))).to_dict()
+
+
 def command(*arguments):
     return [sys.executable, "-m", "merbench", *map(str, arguments)]
 

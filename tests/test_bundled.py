@@ -5,9 +5,9 @@ import pytest
 
 import merbench
 from benchmarks.published_adapters import cdmer_files
-from merbench.core.cache import Cache
+from merbench.core.cache.fingerprints import Fingerprinter
+from merbench.core.cache.store import Cache
 from merbench.core.experiment import read_experiment
-from merbench.core.fingerprints import Fingerprinter
 from merbench.core.metrics import confusion, pooled_scores
 from merbench.core.progress import Progress
 from merbench.core.registry import Registry

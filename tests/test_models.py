@@ -121,10 +121,10 @@ def test_what_cannot_be_saved_or_loaded_is_named(tmp_path):
 
 def test_a_pickle_a_cut_file_and_a_later_version_are_refused(fitted, tmp_path):
     arrays = dict(np.load(fitted[1]))
-    header = json.loads(arrays["header"].tobytes()) | {"format_version": 2}
+    header = json.loads(arrays["header"].tobytes()) | {"format_version": 99}
     np.savez(tmp_path / "later.npz", **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
     np.savez(tmp_path / "pickle.npz", **arrays | {"classifier/X": np.array([print], object)})
     (tmp_path / "cut.npz").write_bytes(fitted[1].read_bytes()[:-99])
-    for name, message in (("later", "format version 2"), ("pickle", "not a model"), ("cut", "damaged")):
+    for name, message in (("later", "format version 99"), ("pickle", "not a model"), ("cut", "damaged")):
         with pytest.raises(InputError, match=message):
             merbench.load_model(tmp_path / f"{name}.npz")

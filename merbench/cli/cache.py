@@ -25,7 +25,7 @@ def cache(action: str | None, out: Path, stages: tuple[str, ...], older_than: fl
     """
     from rich.filesize import decimal
 
-    from merbench.core.cache import Cache
+    from merbench.core.cache.store import Cache
     from merbench.report.terminal import console, table
 
     files = list(Cache(out.expanduser() / "cache").files())

@@ -31,8 +31,11 @@ CAUTION = "merbench is a research tool. It sorts facial motion into a database's
 @options.plugins
 def fit(experiment: str, model: Path | None, **settings: Any) -> None:
     """Train one pipeline on all of an experiment's clips, and save it."""
+    from merbench.core.model_files import check_replaceable
     from merbench.core.storage import safe_name
 
+    if model:
+        check_replaceable(model)
     trained = merbench.fit(experiment, **settings)
     header = trained.header
     path = model or settings["out"] / header["experiment"] / f"{safe_name(header['pipeline'])}.merbench"
@@ -55,10 +58,11 @@ def fit(experiment: str, model: Path | None, **settings: Any) -> None:
     metavar="FILE.png",
     help="Draw onset, apex and motion.",
 )
+@click.option("--allow-changed-code", is_flag=True, help="Go on although a plugin has changed since the training.")
 @options.plugins
 def predict(
     model: Path, videos: tuple[Path, ...], as_json: bool, onset: int | None, offset: int | None,
-    cropped: bool, picture: Path | None, plugins: list[str],
+    cropped: bool, picture: Path | None, allow_changed_code: bool, plugins: list[str],
 ) -> None:  # fmt: skip
     """Find the face and the apex in each video or folder of frames, and name its class.
 
@@ -68,7 +72,7 @@ def predict(
     from merbench.report.data import write_contact_sheet
     from merbench.report.terminal import console, table
 
-    trained, answers = merbench.load_model(model, plugins=plugins), {}
+    trained, answers = merbench.load_model(model, plugins=plugins, allow_changed_code=allow_changed_code), {}
     for video in videos:
         try:
             content = read_any(video, trained.header["form"], onset, offset)

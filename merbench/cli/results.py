@@ -27,19 +27,22 @@ def report(folders: tuple[Path, ...], html: Path | None, markdown: Path | None, 
 
     Each DIR is an --out folder or one experiment's, from any machine; the default is merbench-runs.
     """
+    from merbench.core.result_folders import is_a_report
     from merbench.core.storage import write_whole
     from merbench.report import page, tables
     from merbench.report.comparisons import comparisons, load_all
 
     folders = folders or (options.DEFAULT_OUT,)
     found, html = comparisons(load_all(folders)), html or folders[0] / "report.html"
-    files = {html: page.html(found)}
-    for option, named, suffix, write in (
-        ("--markdown", markdown, ".md", tables.markdown),
-        ("--latex", latex, ".tex", tables.latex),
+    files = {}
+    for option, path, write in (
+        ("--html", html, page.html),
+        ("--markdown", markdown or html.with_suffix(".md"), tables.markdown),
+        ("--latex", latex or html.with_suffix(".tex"), tables.latex),
     ):
-        path = named or html.with_suffix(suffix)
-        if not named and path.exists() and tables.MARKER.encode() not in path.read_bytes()[:200]:
+        if path in files:
+            raise InputError(f"{path} is named for two formats. Name another file with {option}.")
+        if path.exists() and not is_a_report(path):
             raise InputError(f"{path} is there already, and isn't a report. Name another file with {option}.")
         files[path] = write(found)
     for path, text in files.items():
@@ -64,7 +67,7 @@ def score(file: Path, as_json: bool, classes: str, out: Path | None, name: str |
     """Score anyone's predictions: merbench's CSV, a table with label and prediction, or an MEGC log."""
     from merbench import scoring
     from merbench.core.experiment import folder_name
-    from merbench.core.results import load
+    from merbench.core.result_folders import ResultFolder
     from merbench.core.storage import safe_name
     from merbench.report.terminal import row_name
 
@@ -85,7 +88,7 @@ def score(file: Path, as_json: bool, classes: str, out: Path | None, name: str |
             click.echo(f"  Note: {note}")
     if out:
         folder = out / folder_name(safe_name(name or file.stem))
-        if (folder / "run.json").exists() and load(folder).run["experiment"]["source"] != str(file.resolve()):
+        if (earlier := ResultFolder(folder).stored_run()) and earlier["experiment"]["source"] != str(file.resolve()):
             raise InputError(f"{folder} holds other results. Choose another --name.")
         scoring.as_results(rows, folder, str(file.resolve())).save()
         click.echo(f"Stored in {folder}. To compare: merbench report {out}", err=as_json)

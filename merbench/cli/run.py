@@ -1,12 +1,21 @@
 """``merbench run``."""
 
+import re
 import shlex
+import sys
 from pathlib import Path
 
 import click
 
 import merbench
 from merbench.cli import options
+
+
+def _quoted(path: Path) -> str:
+    """For the user's shell. Windows' own takes no single quotes, and a Windows path can't hold a double one."""
+    if sys.platform == "win32":
+        return str(path) if re.fullmatch(r"[\w.:\\/-]+", str(path)) else f'"{path}"'
+    return shlex.quote(str(path))
 
 
 @click.command()
@@ -18,6 +27,10 @@ from merbench.cli import options
 @options.plugins
 @click.option("--cluster", metavar="tcp://HOST:PORT", help='A Dask scheduler. "none" ignores the [cluster] table.')
 @click.option(
+    "--recompute", multiple=True, metavar="NAME", help="Don't use the cached results of that method or pipeline."
+)
+@click.option("--timeout", type=float, metavar="SECONDS", help="Fail a row if one clip or fold takes longer.")
+@click.option(
     "--dry-run", is_flag=True, help="Check everything, count the rows, fits and cached results, and estimate the time."
 )
 def run(
@@ -28,6 +41,8 @@ def run(
     device: str,
     plugins: list[str],
     cluster: str | None,
+    recompute: list[str],
+    timeout: float | None,
     dry_run: bool,
 ) -> None:
     """Run an experiment and print its leaderboard.
@@ -38,11 +53,26 @@ def run(
     from merbench.report.terminal import show_plan, show_results
 
     if dry_run:
-        show_plan(merbench.dry_run(experiment, out, data=data, device=device, plugins=plugins), jobs)
+        show_plan(
+            merbench.dry_run(experiment, out, data=data, device=device, plugins=plugins, recompute=recompute), jobs
+        )
         return
-    results = merbench.run(experiment, out, data=data, jobs=jobs, device=device, plugins=plugins, cluster=cluster)
+    results = merbench.run(
+        experiment,
+        out,
+        data=data,
+        jobs=jobs,
+        device=device,
+        plugins=plugins,
+        cluster=cluster,
+        recompute=recompute,
+        timeout=timeout,
+    )
     show_results(results)
-    click.echo(f"Results: {out / results.folder.name}" + ", with report.html" * (len(results.leaderboard) > 0))
-    click.echo("Compare: merbench ui" + ("" if out == options.DEFAULT_OUT else f" --out {shlex.quote(str(out))}"))
+    click.echo(
+        f"Results: {out / results.folder.relative_to(out.expanduser().resolve())}"
+        + ", with report.html" * (len(results.leaderboard) > 0)
+    )
+    click.echo("Compare: merbench ui" + ("" if out == options.DEFAULT_OUT else f" --out {_quoted(out)}"))
     if results.failures:
         raise SystemExit(1)

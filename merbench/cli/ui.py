@@ -16,7 +16,7 @@ def ui(out: Path, port: int | None) -> None:
     """Start MLflow's UI on 127.0.0.1, and print links to the runs."""
     from merbench.report import mlflow_ui
 
-    # As an exception, so that the server is stopped too.
+    # As an exception, so that this command ends only after the server has.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     out = out.expanduser().resolve()
     views = mlflow_ui.views(out)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from merbench.core.cache import make_key
+from merbench.core.cache.keys import make_key
+from merbench.core.contents import Content
 from merbench.core.devices import Device
 from merbench.core.pipeline import Pipeline
 from merbench.core.samples import Sample
@@ -25,10 +26,11 @@ class Step:
     seed: int = field(default=0, compare=False)
 
     @classmethod
-    def first(cls, sample: Sample, fingerprint: str, salt: str, own_steps: tuple[Stage, ...] = ()) -> Step:
+    def first(cls, sample: Sample, content: Content, salt: str, own_steps: tuple[Stage, ...] = ()) -> Step:
         """What every pipeline starts from. `salt` stands for the versions of the runner and the numeric libraries."""
         # Seeds follow from `root`, which therefore stays the same across versions.
-        loading = cls(make_key("data", fingerprint, salt), "load", fingerprint, argument=(sample.form, sample.content))
+        key = make_key("data", content.digest, content.loader.code.digest, salt)
+        loading = cls(key, "load", content.digest, argument=(sample.form, sample.content, content.loader))
         return Chain(Pipeline(own_steps), 0, Device()).preprocessed(loading)
 
     def stages(self) -> list[Stage]:
@@ -81,5 +83,5 @@ class Chain:
         return self._then(source, "features", extractor, derive_strain)
 
     def _then(self, parent: Step, operation: str, stage: Stage | None = None, argument: Any = None) -> Step:
-        key = make_key(operation, parent.key, stage and stage.key_for(self.seed, self.device), argument)
+        key = make_key(operation, parent.key, stage and stage.key_for(self.seed, self.device, in_fold=False), argument)
         return Step(key, operation, parent.root, parent, stage, argument, self.seed)

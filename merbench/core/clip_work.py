@@ -7,21 +7,25 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
 
 from merbench.core import contracts
-from merbench.core.cache import Stored
+from merbench.core.cache.store import Stored
 from merbench.core.clip_steps import Step
 from merbench.core.context import Records
 from merbench.core.data import Array, Clip, Flow, LazyFrames, to_grey
-from merbench.core.errors import DataError, MethodError, describe
+from merbench.core.errors import DataError, InputError, MethodError, describe
+from merbench.core.isolation.memory import StateKept
+from merbench.core.isolation.watching import Watched, Watcher
 from merbench.core.samples import loaded
 from merbench.core.workspace import Running, Workspace
 
 FRAME_MEMORY_BYTES = 256 * 2**20
+MAX_SEQUENCE_BYTES = 2**29
 _FLOW_PARTS = ("field", "strain", "landmarks", "mask")
 _WORTH_STORING = ("flow", "sequence", "features", "intervals")
 
@@ -84,13 +88,20 @@ class ClipWork:
                 self._results[step] = Result(unpack(stored), [stored.records], float(stored.arrays["seconds"]))
                 self._in_cache.add(step)
             else:
-                parent = self.result(step.parent) if step.parent else Result(None, [])
-                result = Result(None, [*parent.reports, Records()], parent.seconds)
-                result.value = getattr(self, f"_{step.operation}")(step, parent.value, result)
-                self._results[step] = result
+                try:
+                    self._results[step] = self._computed(step)
+                except StateKept:
+                    self._results[step] = self._computed(step)
         if store:
             self._store(step, self._results[step])
-        return self._results[step]
+        # A sequence of flows is large, so the next step gets the only copy, and another step reads the cache again.
+        return self._results.pop(step) if isinstance(self._results[step].value, list) else self._results[step]
+
+    def _computed(self, step: Step) -> Result:
+        parent = self.result(step.parent) if step.parent else Result(None, [])
+        result = Result(None, [*parent.reports, Records()], parent.seconds)
+        result.value = getattr(self, f"_{step.operation}")(step, parent.value, result)
+        return result
 
     def _store(self, step: Step, result: Result) -> None:
         if step not in self._in_cache:
@@ -102,16 +113,20 @@ class ClipWork:
             self._in_cache.add(step)
 
     def _load(self, step: Step, _: None, result: Result) -> Any:
-        form, content = step.argument
-        with _blamed_on_data():
+        form, content, loader = step.argument
+        reading = partial(_reading, self._workspace.watcher, loader, result.reports[-1], _blamed_on_data)
+        with reading():
             value = loaded(content)
             if form == "clip":
-                return self._guarded(contracts.clip(value), step, _blamed_on_data)
+                return self._guarded(contracts.clip(value), step, reading)
             return contracts.flow(value) if form == "flow" else contracts.features(value)
 
     def _preprocess(self, step: Step, clip: Clip, result: Result) -> Clip:
         with self._running(step, result) as run:
-            return self._guarded(contracts.clip(run("process", _copy(clip))), step, run.stage.blamed)
+            reading = partial(
+                _reading, self._workspace.watcher, run.stage.watched, result.reports[-1], run.stage.blamed
+            )
+            return self._guarded(contracts.clip(run("process", _copy(clip))), step, reading)
 
     def _annotate(self, step: Step, clip: Clip, result: Result) -> Clip:
         # After a step that shortens the clip, the nearest frame may be the onset, which shows no motion.
@@ -147,19 +162,29 @@ class ClipWork:
 
     def _sequence(self, step: Step, clip: Clip, result: Result) -> list[Flow]:
         with self._running(step, result) as run:
+            height, width = clip.frames[0].shape[:2]
+            if (size := (len(clip) - 1) * height * width * 8) > MAX_SEQUENCE_BYTES:
+                raise InputError(
+                    f"{len(clip) - 1} flows of {width}×{height} would take {size >> 20:,} MiB, and the limit is "
+                    f'{MAX_SEQUENCE_BYTES >> 20} MiB. Put "face-crop", "resize" or "tim" under preprocess.'
+                )
+            clip = _copy(clip)
             return [_estimate(run, clip, 0 if step.argument else t - 1, t)[0] for t in range(1, len(clip))]
 
     def _postflow(self, step: Step, flow: Flow | list[Flow], result: Result) -> Flow | list[Flow]:
         with self._running(step, result) as run:
             if isinstance(flow, list):
-                return [contracts.flow(run("process", copy.deepcopy(one))) for one in flow]
+                for t in range(len(flow)):
+                    flow[t] = contracts.flow(run("process", copy.deepcopy(flow[t])))
+                return flow
             return contracts.flow(run("process", copy.deepcopy(flow)))
 
     def _features(self, step: Step, source: Clip | Flow | list[Flow], result: Result) -> Array:
         if step.argument and isinstance(source, Flow):
             source = source.replace(strain=None)
         with self._running(step, result) as run:
-            given = _as_seen_by(run, source) if isinstance(source, Clip) else copy.deepcopy(source)
+            given = _as_seen_by(run, source) if isinstance(source, Clip) else source
+            given = copy.deepcopy(given) if isinstance(given, Flow) else given
             options = {"clip": _as_seen_by(run, self._filmed(step))} if run.stage.traits.takes_clip else {}
             return contracts.features(run("extract", given, **options))
 
@@ -170,7 +195,9 @@ class ClipWork:
 
     def _running(self, step: Step, result: Result) -> AbstractContextManager[Running]:
         assert step.stage
-        return self._workspace.running(step.stage, step.seed, step.root, result.reports[-1], private=True)
+        return self._workspace.running(
+            step.stage, step.seed, step.root, result.reports[-1], in_fold=False, private=True
+        )
 
     def _guarded(self, clip: Clip, step: Step, blamed: Callable[[], AbstractContextManager[None]]) -> Clip:
         """Check each frame as it is read, remember it, and hand out copies, so that no stage can spoil another's."""
@@ -233,6 +260,15 @@ def _copy(clip: Clip) -> Clip:
 
 def _as_seen_by(run: Running, clip: Clip) -> Clip:
     return _copy(clip if run.stage.traits.colour else clip.grey())
+
+
+@contextmanager
+def _reading(
+    watcher: Watcher, watched: Watched, records: Records, blamed: Callable[[], AbstractContextManager[None]]
+) -> Iterator[None]:
+    """Frames are made as they are read, so the code that makes them runs long after its own call."""
+    with blamed(), watcher.recording(watched, records):
+        yield
 
 
 @contextmanager

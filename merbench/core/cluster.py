@@ -5,8 +5,6 @@ from __future__ import annotations
 import logging
 import shutil
 import time
-import uuid
-from collections.abc import Sequence
 from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, suppress
@@ -14,18 +12,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from merbench import __version__
-from merbench.core.cache import Cache
-from merbench.core.cluster_worker import Setup, run_remotely
-from merbench.core.devices import Device
+from merbench.core.cluster_worker import RemoteSetup, run_remotely
 from merbench.core.errors import InputError, describe, located, suggest
+from merbench.core.execution import Setup
 from merbench.core.experiment import Choice
-from merbench.core.plugin_files import PluginFile
+from merbench.core.isolation.other_processes import SentMethod
 from merbench.core.progress import Progress
-from merbench.core.stage import Stage
 from merbench.core.storage import write_whole
+from merbench.core.timeouts import DEFAULT_SECONDS
 
 CONNECT_SECONDS = 10
 WAIT_QUIETLY_SECONDS = 15
@@ -60,22 +55,14 @@ def queue_cluster(table: Choice, folder: Path, *, submit: bool = True) -> Any:
 class DaskWorkers:
     """`place` is a scheduler's address, or an experiment's ``[cluster]`` table, whose jobs start when there is work."""
 
-    def __init__(
-        self,
-        place: str | Choice,
-        cache: Cache,
-        device: Device,
-        plugin_files: Sequence[PluginFile],
-        stages: Sequence[Stage],
-        progress: Progress,
-    ) -> None:
+    def __init__(self, place: str | Choice, setup: Setup, progress: Progress) -> None:
         if not find_spec("distributed") or not find_spec("dask_jobqueue"):
-            raise InputError("a cluster needs Dask. In merbench's folder, run: pip install '.[cluster]'")
+            raise InputError('a cluster needs Dask. In merbench\'s folder, run: pip install ".[cluster]"')
         self._place, self._progress, self._closing = place, progress, ExitStack()
-        used = {stage.code.digest: stage for stage in stages if stage.kind != "protocol"}
-        methods = tuple((stage.title, digest, cloudpickle.dumps(stage.target)) for digest, stage in used.items())
-        token = cache.folder / f".run-{uuid.uuid4().hex}"
-        self._setup = Setup(token, __version__, cache, device, tuple(plugin_files), methods)
+        self._setup = RemoteSetup(
+            setup.cache.scratch / "token", __version__, setup.cache, setup.device, setup.timeout or DEFAULT_SECONDS,
+            setup.plugin_files, SentMethod.all_of(setup.stages),
+        )  # fmt: skip
         self._client: Any = None
         self._pending: set[Any] = set()
         self._counted, self._counted_at, self._idle_since = 1, 0.0, time.monotonic()
@@ -150,7 +137,6 @@ class DaskWorkers:
                 f"--cluster {place}: no scheduler answers there. Start one with: dask scheduler. ({error})"
             ) from None
         write_whole(self._setup.token, b"")
-        self._closing.callback(self._setup.token.unlink, missing_ok=True)
         return self._client
 
     def _expected(self) -> int:

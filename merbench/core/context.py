@@ -21,18 +21,30 @@ USES = ("seed", "device")
 
 @dataclass
 class Records:
-    """Reports that are cached with a result. `private_figures` may show a face, so they stay on this machine."""
+    """What is cached with a result, and passed on to those that are made from it.
+
+    `private_figures` may show a face, so they stay on this machine. `used` has the keys of the records of what the
+    methods used, and `random` says that one of them drew on the experiment's seed.
+    """
 
     notes: list[str] = field(default_factory=list)
     metrics: list[tuple[str, float, int]] = field(default_factory=list)
     figures: dict[str, bytes] = field(default_factory=dict)
     private_figures: dict[str, bytes] = field(default_factory=dict)
+    used: set[str] = field(default_factory=set)
+    random: bool = False
 
     def extend(self, other: Records) -> None:
         self.notes += other.notes
         self.metrics += other.metrics
         self.figures |= other.figures
         self.private_figures |= other.private_figures
+        self.inherit(other)
+
+    def inherit(self, other: Records) -> None:
+        """Take over what another result rests on, without its reports."""
+        self.used |= other.used
+        self.random |= other.random
 
 
 class Context:
@@ -77,6 +89,7 @@ class Context:
     def rng(self) -> np.random.Generator:
         """Seeded by the experiment's seed, the fold or clip, and the stage."""
         self._require("seed")
+        self.records.random = True
         return np.random.default_rng(self._seed)
 
     @property
@@ -116,5 +129,5 @@ def to_png(figure: Figure) -> bytes:
     png = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(png, format="png")
+        figure.savefig(png, format="png", metadata={"Software": "merbench"})
     return png.getvalue()

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from merbench.core.cache import Cache
+from merbench.core.cache.fingerprints import Fingerprinter
+from merbench.core.cache.store import Cache
 from merbench.core.devices import resolve_device
 from merbench.core.evaluation import known_jobs
 from merbench.core.experiment import Experiment
-from merbench.core.fingerprints import Fingerprinter
 from merbench.core.fold_work import FoldJob
 from merbench.core.planning import Planner
 from merbench.core.progress import Progress
+from merbench.core.recompute import methods_named
 from merbench.core.registry import Registry
 from merbench.core.rehearsal import Rehearsal
 from merbench.core.study import Row, prepare
@@ -46,9 +48,12 @@ class Plan:
     untimed: list[str]
 
 
-def plan(experiment: Experiment, registry: Registry, out: Path, device: str, progress: Progress) -> Plan:
-    cache = Cache(out / "cache", read_only=True)
+def plan(
+    experiment: Experiment, registry: Registry, out: Path, device: str, recompute: Iterable[str], progress: Progress
+) -> Plan:
+    cache = Cache.open(out / "cache", read_only=True)
     study = prepare(experiment, registry, Fingerprinter(cache), progress)
+    cache = cache.renew(methods_named(recompute, study))
     hardware = resolve_device(device, used=study.uses_device)
     planner = Planner(study, hardware)
     rows: list[dict[str, str | int]] = []
@@ -71,7 +76,7 @@ def plan(experiment: Experiment, registry: Registry, out: Path, device: str, pro
     work = {noun: (total[stage], cached[stage]) for stage, noun in _NOUNS.items() if total[stage]}
     rehearsal = Rehearsal(planner, cache, hardware)
     seconds = rehearsal.seconds(clip_plans, [job for key, job in fits.items() if not cache.has(key)])
-    broken = dict.fromkeys(variant.broken.message for variant in study.variants if variant.broken)
+    broken = dict.fromkeys(refusal.message for row in study.rows if (refusal := study.refusal(row)))
     folds = sum(len(task.splits) for task in study.tasks)
     notes = [*registry.problems, *broken, *rehearsal.errors, *study.notes]
     untimed = sorted(rehearsal.untimed)

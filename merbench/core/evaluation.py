@@ -20,8 +20,10 @@ from merbench.core.data import Array
 from merbench.core.errors import MethodError
 from merbench.core.fold_work import FoldJob
 from merbench.core.folds import Split, Task
+from merbench.core.lineage import LEARNING_KINDS
 from merbench.core.metrics import COLUMNS, ScoreName, classification_scores, confusion, pooled_scores
 from merbench.core.planning import Planner
+from merbench.core.provenance import Provenance
 from merbench.core.scheduler import Scheduler
 from merbench.core.selection import choose, is_oracle
 from merbench.core.study import Row, Study
@@ -32,7 +34,8 @@ from merbench.core.uncertainty import Tally
 class Outcome:
     """A finished row. `reports` are by the clip or fold that they come from; `keys` name the results behind it.
 
-    `views` has the first fold's rows in two dimensions, before and after a transductive adapter.
+    `views` has the first fold's rows in two dimensions, before and after a transductive adapter. `basis` is what all
+    the results behind the row rest on, those that were only tuned on too.
     """
 
     row: Row
@@ -41,10 +44,17 @@ class Outcome:
     reports: dict[str, Records]
     keys: list[str]
     views: dict[str, Array] = field(default_factory=dict)
+    basis: Records = field(default_factory=Records)
+    unknown_weights: bool = False
+    notes: list[str] = field(default_factory=list)
 
     @cached_property
     def tally(self) -> Tally | None:
-        return Tally.of(self.predictions) if "uf1" in self.mean_scores() and "chosen" in self.predictions else None
+        return (
+            Tally.of(self.predictions, random=self.basis.random)
+            if "uf1" in self.mean_scores() and "chosen" in self.predictions
+            else None
+        )
 
     @cached_property
     def uncertainty(self) -> dict[str, float]:
@@ -91,11 +101,12 @@ class Evaluation:
         self._planner = planner
         self._scheduler = scheduler
         self._tested: dict[Task, pd.DataFrame] = {}
+        self._tuned_on: dict[Row, Records] = defaultdict(Records)
 
     def outcomes(self) -> list[Outcome]:
         for row in self._study.rows:
-            if row.variant.broken:
-                self._scheduler.fail([row], row.variant.broken)
+            if refusal := self._study.refusal(row):
+                self._scheduler.fail([row], refusal)
         chosen = self._fit_folds() if self._study.evaluates == "classifier" else {}
         # Folds that were cached needed no clip, but its notes and figures are still wanted.
         self._scheduler.run_clips(
@@ -136,7 +147,9 @@ class Evaluation:
         return choose(row.variant.selection, grid, evidence, self._study.labels, partial(self._predicted, row, seed))
 
     def _predicted(self, row: Row, seed: int, point: str, split: Split) -> Array:
-        return self._scheduler.fold(self._planner.fold_job(row.variant.grid[point], split, seed)).arrays["predictions"]
+        stored = self._scheduler.fold(self._planner.fold_job(row.variant.grid[point], split, seed))
+        self._tuned_on[row].inherit(stored.records)
+        return stored.arrays["predictions"]
 
     def _jobs(self, row: Row, seed: int, points: list[str]) -> list[FoldJob]:
         pairs = zip(points, row.task.splits, strict=True)
@@ -153,7 +166,25 @@ class Evaluation:
                 outcome.scores[seed] |= self._without_peeking(row, seed)
             tables.append(table)
         outcome.predictions = pd.concat(tables, ignore_index=True)
+        self._trace(outcome)
         return outcome
+
+    def _trace(self, outcome: Outcome) -> None:
+        """Look at what the row's methods turned out to use."""
+        row = outcome.row
+        for records in (*outcome.reports.values(), self._tuned_on[row]):
+            outcome.basis.inherit(records)
+        stages = {stage for pipeline in row.variant.grid.values() for stage in pipeline.stages()}
+        learners = {stage.name for stage in stages if stage.kind in LEARNING_KINDS}
+        found = Provenance.of(outcome.basis.used, self._scheduler.cache, learners)
+        if found.weights and (refusal := self._study.refusal(row, found.weights)):
+            raise refusal
+        weights = self._study.weights_of(row) | found.weights
+        outcome.unknown_weights = any(lineage.unknown for lineage in weights.values())
+        uncached = found.uncached | {stage.name: stage.code.unkeyable for stage in stages if stage.code.unkeyable}
+        outcome.notes += [
+            f"{name} is computed anew in every run, since {why}" for name, why in sorted(uncached.items())
+        ]
 
     def _without_peeking(self, row: Row, seed: int) -> dict[ScoreName, float]:
         """What an oracle row is to be held against: the median grid point, and the last checkpoint of its fits."""
@@ -182,6 +213,8 @@ class Evaluation:
                 outcome.reports |= {
                     f"seed {seed} clip {job.clip}": self._scheduler.read(job).records for job in plan.jobs
                 }
+        if len(answers := np.unique(np.concatenate(predictions))) == 1 and sum(map(len, predictions)) > 1:
+            outcome.notes.append(f'it predicts one class, "{answers[0]}", for every clip')
         return {"prediction": np.concatenate(predictions), "chosen": np.repeat(points, [len(p) for p in predictions])}
 
     def _measured(self, outcome: Outcome, seed: int) -> dict[str, Any]:

@@ -7,17 +7,22 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
 from typing import Any, Protocol
 
-import cloudpickle
-
-from merbench.core.cache import Cache
+from merbench.core.cache.store import Cache
 from merbench.core.devices import Device
-from merbench.core.errors import MethodError, describe
+from merbench.core.errors import InputError, MethodError, describe
+from merbench.core.isolation.other_processes import SentMethod, first_that_differs
+from merbench.core.isolation.plugin_files import PluginFile
+from merbench.core.isolation.scopes import dumps
 from merbench.core.jobs import Job, attempt, one_thread, run_batch
-from merbench.core.plugin_files import PluginFile
+from merbench.core.progress import Progress
+from merbench.core.seeds import global_generators_kept
+from merbench.core.stage import Stage
+from merbench.core.timeouts import DEFAULT_SECONDS
 from merbench.core.workers import ProcessPoolExecutor, start_pool
-from merbench.core.workspace import Workspace, global_generators_kept
+from merbench.core.workspace import Workspace
 
 MAX_BATCH = 1024
 _CRASH = (
@@ -25,6 +30,17 @@ _CRASH = (
 )
 
 Outcome = tuple[Job, MethodError | None]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a process needs for a run's jobs. `timeout` is the seconds for one job, if the user has set it."""
+
+    cache: Cache
+    device: Device
+    plugin_files: tuple[PluginFile, ...]
+    stages: Sequence[Stage]
+    timeout: float | None = None
 
 
 class Workers(Protocol):
@@ -44,17 +60,21 @@ class Workers(Protocol):
 class LocalWorkers:
     """They start at the first job, so a cached run starts none."""
 
-    def __init__(self, number: int, cache: Cache, device: Device, plugin_files: Sequence[PluginFile]) -> None:
-        self._number, self._setup, self._plugin_files = number, (cache, device), plugin_files
+    def __init__(self, number: int, setup: Setup) -> None:
+        self._number, self._setup = number, setup
         self._pool: ProcessPoolExecutor | None = None
 
     def count(self) -> int:
         return self._number
 
     def submit(self, payload: bytes) -> Future[Any]:
-        self._pool = self._pool or start_pool(self._number, self._plugin_files)
+        setup = self._setup
+        return self.call(run_batch, payload, setup.cache, setup.device, setup.timeout or DEFAULT_SECONDS)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        self._pool = self._pool or start_pool(self._number, self._setup.plugin_files)
         try:
-            return self._pool.submit(run_batch, payload, *self._setup)
+            return self._pool.submit(function, *arguments)
         except BrokenProcessPool as error:
             broken: Future[Any] = Future()
             broken.set_exception(error)
@@ -70,18 +90,13 @@ class LocalWorkers:
 
 
 class Executor:
-    """A context manager. With one job and no `cluster`, the stages run in this process."""
+    """A context manager. With one job, no `timeout` and no `cluster`, the stages run in this process."""
 
-    def __init__(
-        self,
-        jobs: int,
-        cache: Cache,
-        device: Device,
-        plugin_files: Sequence[PluginFile],
-        cluster: Workers | None = None,
-    ) -> None:
-        self._workers = cluster or (LocalWorkers(jobs, cache, device, plugin_files) if jobs > 1 else None)
-        self._workspace = Workspace(cache, device)
+    def __init__(self, jobs: int, setup: Setup, progress: Progress, cluster: Workers | None = None) -> None:
+        self._setup, self._progress = setup, progress
+        self._workers = cluster or (LocalWorkers(jobs, setup) if jobs > 1 or setup.timeout else None)
+        self._workspace = Workspace(setup.cache, setup.device)
+        self._unchecked = [stage for stage in setup.stages if stage.code.own_modules and stage.kind != "dataset"]
 
     def __enter__(self) -> Executor:
         return self
@@ -89,9 +104,12 @@ class Executor:
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if self._workers:
             self._workers.close(kill=error_type is not None)
+        self._workspace.watcher.release()
+        self._setup.cache.close()
 
     def run(self, jobs: Sequence[Job], wanted: Callable[[Job], bool]) -> Iterator[Outcome]:
         """Yield each job as it ends. One that is no longer `wanted` when its turn comes is passed over."""
+        self._check_workers()
         if self._workers:
             yield from _in_workers(self._workers, deque(_batches(jobs, self._workers.count())), wanted)
             return
@@ -99,6 +117,25 @@ class Executor:
             for batch in _batches(jobs, 1):
                 shared: dict[Any, Any] = {}
                 yield from ((job, attempt(job, self._workspace, shared)) for job in batch if wanted(job))
+
+    def _check_workers(self) -> None:
+        """A result is cached under the key that was made here, so the workers must have the very same method."""
+        stages, self._unchecked = self._unchecked, []
+        if not self._workers or not stages:
+            return
+        fresh = self._workers if isinstance(self._workers, LocalWorkers) else LocalWorkers(1, self._setup)
+        try:
+            difference = fresh.call(first_that_differs, SentMethod.all_of(stages)).result()
+        except BrokenProcessPool:  # The job that imports it will be blamed.
+            fresh.recover()
+            return
+        if difference or fresh is not self._workers:
+            fresh.close(kill=True)
+        if difference and (fresh is not self._workers or self._setup.timeout):
+            raise InputError(f"{difference}. Make that value a parameter, or set it in the file.")
+        if difference:
+            self._progress.warn(f"{difference}. So the run uses this process alone. A parameter would avoid that.")
+            self._workers = None
 
 
 def _batches(jobs: Sequence[Job], workers: int) -> Iterator[list[Job]]:
@@ -144,7 +181,7 @@ def _one_by_one(workers: Workers, suspects: list[Job], wanted: Callable[[Job], b
 def _submit(workers: Workers, batch: list[Job]) -> Future[Any]:
     try:
         # Packed by hand, so that a worker unpacks the plugins' classes only after it has loaded their files.
-        payload = cloudpickle.dumps(batch)
+        payload = dumps(batch)
     except (pickle.PicklingError, TypeError) as error:
         refused: Future[Any] = Future()
         refused.set_result([MethodError(f"{job.title} can't be sent to a worker: {describe(error)}") for job in batch])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from merbench.core.experiment_files import extended, read_file
 from merbench.core.selection import RULES
 
 MAX_SEEDS = 1000
+# 46 days. Windows can wait no longer than 49.
+MAX_TIMEOUT = 4_000_000
 
 # The keys of a pipeline, in the order in which data passes through them, with the kind of method that each takes.
 SLOTS = {
@@ -66,6 +68,8 @@ class Experiment:
     seeds: tuple[int, ...]
     datasets: dict[str, Choice]
     pipelines: dict[str, PipelineTable]
+    timeout: float | None = None
+    file: Path | None = None
 
 
 def read_experiment(
@@ -77,7 +81,8 @@ def read_experiment(
             return _parse(extended(experiment, Path.cwd()), "experiment", Path.cwd(), data or {})
     path, content = read_file(experiment)
     with located(str(experiment)):
-        return _parse(extended({"name": path.stem} | content, path.parent), str(experiment), path.parent, data or {})
+        parsed = _parse(extended({"name": path.stem} | content, path.parent), str(experiment), path.parent, data or {})
+    return replace(parsed, file=path.resolve())
 
 
 def parse_slot(slot: str, value: Any) -> tuple[Choice, ...]:
@@ -102,6 +107,7 @@ def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[
             "select",
             "default_spotter",
             "cluster",
+            "timeout",
             "datasets",
             "common",
             "pipelines",
@@ -120,6 +126,8 @@ def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[
         seeds = _seeds(content.get("seeds", [0]))
     with located("select"):
         select = _rule(content.get("select", RULES[0]))
+    with located("timeout"):
+        timeout = seconds(content["timeout"]) if "timeout" in content else None
     datasets = {}
     for key, table in _section(content, "datasets").items():
         with located(f"datasets.{key}"):
@@ -131,7 +139,17 @@ def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[
     pipelines = {key: _pipeline(key, table, common, select) for key, table in tables.items() if table is not False}
     description = str(content.get("description", "")).strip()
     return Experiment(
-        source, folder, name, description, protocol, spotter, cluster, seeds, _with_data(datasets, data), pipelines
+        source,
+        folder,
+        name,
+        description,
+        protocol,
+        spotter,
+        cluster,
+        seeds,
+        _with_data(datasets, data),
+        pipelines,
+        timeout,
     )
 
 
@@ -154,6 +172,13 @@ def folder_name(name: Any) -> str:
     if name.lower() in ("cache", "mlflow.db", "mlflow-artifacts"):
         raise InputError(f'"{name}" is taken by merbench\'s own files. Choose another name.')
     return name
+
+
+def seconds(timeout: Any) -> float:
+    """Check a time limit."""
+    if type(timeout) not in (int, float) or not 0 < timeout <= MAX_TIMEOUT:
+        raise InputError(f"write the seconds that one clip or fold may take, up to {MAX_TIMEOUT:,}, not {timeout!r}")
+    return float(timeout)
 
 
 def _seeds(seeds: Any) -> tuple[int, ...]:

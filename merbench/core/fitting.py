@@ -10,28 +10,32 @@ import numpy as np
 
 from merbench import __version__
 from merbench.core import grids
-from merbench.core.cache import Cache
+from merbench.core.cache.fingerprints import Fingerprinter
+from merbench.core.cache.store import Cache
 from merbench.core.clip_work import ClipWork
 from merbench.core.data import Array
 from merbench.core.devices import resolve_device
 from merbench.core.errors import InputError, located, suggest
 from merbench.core.evaluation import known_jobs
-from merbench.core.execution import Executor
+from merbench.core.execution import Executor, Setup
 from merbench.core.experiment import Experiment
-from merbench.core.fingerprints import Fingerprinter
 from merbench.core.fold_work import FoldWork
 from merbench.core.jobs import one_thread
+from merbench.core.lineage import LEARNING_KINDS, Lineage, starting_weights
+from merbench.core.model_code import fingerprint
 from merbench.core.model_files import SavedModel
 from merbench.core.pipeline import Pipeline
 from merbench.core.planning import Planner
 from merbench.core.progress import Progress
+from merbench.core.provenance import Provenance
 from merbench.core.registry import Registry
 from merbench.core.scheduler import Scheduler
+from merbench.core.seeds import global_generators_kept
 from merbench.core.selection import choose, is_oracle
 from merbench.core.stage import Stage
 from merbench.core.study import prepare
 from merbench.core.variants import Resolver
-from merbench.core.workspace import Workspace, global_generators_kept
+from merbench.core.workspace import Workspace
 
 
 def one_row(experiment: Experiment, pipeline: str | None, variant: str | None) -> Experiment:
@@ -52,7 +56,7 @@ def fit(
     experiment: Experiment, registry: Registry, out: Path, jobs: int, device: str, progress: Progress
 ) -> SavedModel:
     """`experiment` has one row."""
-    cache = Cache(out / "cache")
+    cache = Cache.open(out / "cache")
     prints = Fingerprinter(cache)
     resolver = Resolver(experiment, registry, prints)
     (variant,) = resolver.variants()
@@ -64,7 +68,7 @@ def fit(
     study = prepare(experiment, registry, prints, progress, whole=True)
     hardware, (row,), (seed,) = resolve_device(device, used=study.uses_device), study.rows, experiment.seeds
     planner, grid, (split,) = Planner(study, hardware), row.variant.grid, row.task.splits
-    with Executor(jobs, cache, hardware, registry.files) as executor:
+    with Executor(jobs, Setup(cache, hardware, registry.files, study.stages, experiment.timeout), progress) as executor:
         scheduler, point = Scheduler(planner, cache, executor, progress), next(iter(grid))
         if len(grid) > 1:
             scheduler.run_folds("Tuning", ((job, row) for job in known_jobs(planner, row)))
@@ -78,12 +82,17 @@ def fit(
         scheduler.run_clips((plan, row) for plan in planner.inputs(job))
         scheduler.raise_failure()
     states: dict[str, dict[str, Array]] = {}
-    workspace = Workspace(replace(cache, read_only=True), hardware)
+    workspace = Workspace(cache, hardware)
     with progress.phase("Training", 1) as advance, one_thread(), global_generators_kept():
-        FoldWork(job, workspace, states).finish()
+        records = FoldWork(job, workspace, states).finish()
         start = planner.start(0)
         size = ClipWork(workspace).result(start).value.frames[0].shape[:2] if study.samples[0].form == "clip" else None
         advance()
+    lineage = Lineage.of_samples(study.samples, study.copies.marks)
+    learners = {stage.name for stage in grid[point].stages() if stage.kind in LEARNING_KINDS}
+    opened = Provenance.of(records.used, cache, learners).weights
+    for earlier in (starting_weights(grid[point].stages()) | opened).values():
+        lineage |= earlier
     pipeline = replace(grid[point], augmenter=None)
     if size and pipeline.needs_apex and not pipeline.spotter:
         pipeline = replace(pipeline, spotter=resolver.default("spotter"))
@@ -100,8 +109,11 @@ def fit(
         "feature_shape": job.features.array(workspace).shape[1:],
         "derive_strain": grid[point].augmenter is not None,
         "seed": seed,
+        "trained_on": lineage.describe(),
         "stages": {
-            slot: list(map(_described, stages)) for slot, stages in pipeline.slots() if slot != "fallback_spotter"
+            slot: [_described(stage, cache) for stage in stages]
+            for slot, stages in pipeline.slots()
+            if slot != "fallback_spotter"
         },
     }
     return SavedModel(header, states)
@@ -131,7 +143,13 @@ def _check_savable(pipeline: Pipeline) -> None:
             raise InputError(f"{stage.title} can't be saved, since it has no {' or '.join(missing)}")
 
 
-def _described(stage: Stage) -> dict[str, Any]:
+def _described(stage: Stage, cache: Cache) -> dict[str, Any]:
     """With every parameter, so that a later change of a default leaves the model alone."""
     settings = {k: v for k, v in stage.settings.items() if k not in getattr(stage.target, "training_only", ())}
-    return {"use": stage.name, "provider": stage.provider.name, "version": stage.provider.version, "settings": settings}
+    return {
+        "use": stage.name,
+        "provider": stage.provider.name,
+        "version": stage.provider.version,
+        "settings": settings,
+        "fingerprint": fingerprint(stage, cache.began_ns),
+    }

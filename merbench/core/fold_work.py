@@ -5,24 +5,27 @@ from __future__ import annotations
 import copy
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from merbench.core import contracts
-from merbench.core.cache import Stored, make_key
+from merbench.core.cache.keys import make_key
+from merbench.core.cache.store import Stored
 from merbench.core.context import Records
 from merbench.core.data import Array
 from merbench.core.devices import Device
 from merbench.core.errors import MethodError
 from merbench.core.folds import Split
 from merbench.core.pipeline import Pipeline
+from merbench.core.seeds import derive_seed
 from merbench.core.stacks import PairwiseJob, Rows, Stack
-from merbench.core.stage import Stage, accepts
-from merbench.core.workspace import Running, Workspace, derive_seed
+from merbench.core.stage import Stage
+from merbench.core.traits import accepts
+from merbench.core.workspace import Running, Workspace
 from merbench.pictures import principal_axes
 
 # Fakes that are made faster than this would take longer to store than to make again.
@@ -119,6 +122,12 @@ class _Data:
     predictions: Array | None = None
 
 
+class _Answer(NamedTuple):
+    job: FoldJob
+    codes: Array
+    records: Records
+
+
 class FoldWork:
     """If `states` is given, it gets the arrays of each stage that has learnt, by its place in the pipeline."""
 
@@ -130,21 +139,26 @@ class FoldWork:
         # Tables list clips class by class, so their order would give the labels away.
         self._order = np.random.default_rng(derive_seed(self._split.name)).permutation(len(self._split.test))
 
-    def finish(self) -> None:
-        job = self._job
+    def finish(self) -> Records:
+        """Store the predictions, unless the fold is run for its `states`. Returns what they rest on."""
+        job, error = self._job, None
         data = self._unread() if job.pairwise else self._prepared(len(job.pipeline.adapter))
         if job.pipeline.classifier:
-            answers = self._classify(job.pipeline.classifier, data)
+            answers, error = self._classify(job.pipeline.classifier, data)
         elif data.predictions is not None:
-            answers = iter([(job, data.predictions)])
+            answers = [_Answer(job, data.predictions, data.records)]
         else:
             raise MethodError(
                 f"{job.pipeline.adapter[-1].title} makes no predictions. Add a classifier to the pipeline."
             )
         views = self._views(data) if self._split.illustrated and job.pipeline.transductive else {}
-        for answered, codes in answers:
+        for answered, codes, records in answers if self._states is None else ():
+            records.inherit(data.records)
             predictions = np.array(job.training.classes)[codes][np.argsort(self._order)]
-            self._workspace.cache.put(answered.key, Stored({"predictions": predictions} | views, data.records))
+            self._workspace.cache.put(answered.key, Stored({"predictions": predictions} | views, records))
+        if error:
+            raise error
+        return data.records
 
     def _views(self, adapted: _Data) -> dict[str, Array]:
         """The real training rows and then the test rows, on their two principal axes, before and after adaptation."""
@@ -167,7 +181,9 @@ class FoldWork:
             Rows(job.features, side, shape, self._workspace)
             for side in (self._split.train, self._split.test[self._order])
         ]
-        data = _Data(sides[0], job.training.y, sides[1], Records(), job.training.groups)
+        assert job.pairwise
+        records = self._workspace.cache.joined([job.pairwise.stored(self._workspace).records])
+        data = _Data(sides[0], job.training.y, sides[1], records, job.training.groups)
         return (
             self._finished_features(extractor, data) if extractor and job.pipeline.classifier.traits.reports else data
         )
@@ -190,7 +206,7 @@ class FoldWork:
             X[self._split.train],
             self._job.training.y,
             X[self._split.test[self._order]],
-            Records(),
+            self._job.features.records(self._workspace),
             self._job.training.groups,
         )
         if pipeline.augmenter:
@@ -205,11 +221,13 @@ class FoldWork:
         data.records.extend(fakes.records)
         # Fakes borrow a training clip's landmarks and mask, or their features would come from other parts of the face.
         model = self._job.fields[0].member(self._split.train[0], self._workspace)
-        with self._running(extractor, replace(data, records=Records()), "fakes") as run:
+        unreported = Records()
+        with self._running(extractor, replace(data, records=unreported), "fakes") as run:
             flows = (copy.deepcopy(model.replace(field=field, strain=None)) for field in fakes.arrays["X"])
             extra = [contracts.features(run("extract", flow)) for flow in flows]
             if any(row.shape != data.train.shape[1:] for row in extra):
                 raise contracts.Breach("it gives the fakes features of another shape")
+        data.records.inherit(unreported)
         train = np.concatenate(
             [data.train, np.reshape(extra, (-1, *data.train.shape[1:]))], dtype=data.train.dtype, casting="unsafe"
         )
@@ -220,7 +238,8 @@ class FoldWork:
             return stored
         X, *nearby = (stack.array(self._workspace)[self._split.train] for stack in self._job.fields)
         y, options = self._job.training.y, {"nearby": np.stack(nearby, axis=1)} if nearby else {}
-        stored, began = Stored({}), time.perf_counter()
+        records = self._workspace.cache.joined(stack.records(self._workspace) for stack in self._job.fields)
+        stored, began = Stored({}, records), time.perf_counter()
         with self._running(augmenter, _Data(X, y, X[:0], stored.records)) as run:
             rng = run.context.rng if "seed" in augmenter.traits.uses else np.random.default_rng(0)
             stored.arrays["X"], stored.arrays["y"] = contracts.fakes(run("augment", X, y.copy(), rng, **options), X, y)
@@ -266,12 +285,13 @@ class FoldWork:
             predictions=result.predictions,
         )
 
-    def _classify(self, classifier: Stage, data: _Data) -> Iterator[tuple[FoldJob, Array]]:
+    def _classify(self, classifier: Stage, data: _Data) -> tuple[list[_Answer], MethodError | None]:
+        """A fit that fails late has still answered for its earlier checkpoints."""
         own_copy: Callable[[Array], Array] = np.copy if classifier.traits.consumes == "stacks" else _vectors
         train_rows, test_rows = (X if self._job.pairwise else own_copy(X) for X in (data.train, data.test))
         to_fit, to_predict = {}, {}
         if self._job.pairwise:
-            matrix, train = self._job.pairwise.matrix(self._workspace), self._split.train
+            matrix, train = self._job.pairwise.stored(self._workspace).arrays["matrix"], self._split.train
             to_fit["pairwise"] = matrix.take(train, 0).take(train, 1)
             to_predict["pairwise"] = matrix[np.ix_(self._split.test[self._order], train)]
         with self._running(classifier, data) as run:
@@ -279,16 +299,26 @@ class FoldWork:
                 if not accepts(run.instance, "fit", "sample_weight"):
                     raise contracts.Breach("the adapter weights the training rows, and fit() takes no `sample_weight`")
                 to_fit["sample_weight"] = data.weights.copy()
-            jobs = [*self._job.earlier, self._job]
-            if self._job.earlier:
-                fits = run("fit_staged", train_rows, data.y.copy(), list(map(_staged_value, jobs)), **to_fit)
-            else:
-                fits = [run("fit", train_rows, data.y.copy(), **to_fit)]
-            for job, _ in zip(jobs, fits, strict=True):
-                predictions = run("predict", test_rows, **to_predict)
-                run.check_code()
-                self._keep_state("classifier", run)
-                yield job, contracts.labels(predictions, len(data.test), data.y, "the predictions")
+            jobs, answers, error = [*self._job.earlier, self._job], [], None
+            try:
+                with classifier.blamed():
+                    if self._job.earlier:
+                        fits = run("fit_staged", train_rows, data.y.copy(), list(map(_staged_value, jobs)), **to_fit)
+                    else:
+                        fits = [run("fit", train_rows, data.y.copy(), **to_fit)]
+                    for job, _ in zip(jobs, fits, strict=True):
+                        codes = contracts.labels(
+                            run("predict", test_rows, **to_predict), len(data.test), data.y, "the predictions"
+                        )
+                        self._keep_state("classifier", run)
+                        answers.append(
+                            _Answer(job, codes, data.records if job is self._job else copy.deepcopy(data.records))
+                        )
+            except MethodError as late:
+                if not answers:
+                    raise
+                error = late
+        return answers, error
 
     def _keep_state(self, place: str, run: Running) -> None:
         if self._states is not None:

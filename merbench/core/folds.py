@@ -77,17 +77,6 @@ def checked_tasks(protocol: Any, name: str, folds: Sequence[Fold], samples: Sequ
     return tasks
 
 
-def check_no_copies(split: Split, samples: Sequence[Sample], contents: Sequence[str]) -> None:
-    """`contents` has each sample's fingerprint, which exposes one clip under two names."""
-    trained = {contents[i]: i for i in split.train}
-    for i in split.test:
-        if contents[i] in trained:
-            raise InputError(
-                f"{samples[i].id} and {samples[trained[contents[i]]].id} have identical content, so fold "
-                f'"{split.name}" would be tested on a clip that it was trained on. Remove one.'
-            )
-
-
 def _split(fold: object, total: int, trains: bool) -> Split:
     if not isinstance(fold, Fold):
         raise Breach(f"folds() must give merbench.Fold records, not {type(fold).__name__}")

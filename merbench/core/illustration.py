@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from merbench.core.cache import Cache, Stored, make_key
+from merbench.core.cache.code import code_of
+from merbench.core.cache.keys import make_key
+from merbench.core.cache.store import Cache, Stored
 from merbench.core.clip_work import ClipJob, unpack
 from merbench.core.context import Records
 from merbench.core.data import Array, Flow
 from merbench.core.evaluation import Outcome
 from merbench.core.planning import Planner
-from merbench.core.sources import code_of
 
 if TYPE_CHECKING:
     from merbench.core.outbox import Letter

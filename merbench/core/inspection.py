@@ -8,21 +8,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from merbench.core import corpus, study
-from merbench.core.cache import Cache
+from merbench.core.cache.fingerprints import Fingerprinter
+from merbench.core.cache.store import Cache
 from merbench.core.clip_steps import Chain, Step
 from merbench.core.clip_work import ClipWork
+from merbench.core.contents import Content
 from merbench.core.data import Array, Clip, Flow
 from merbench.core.dataset_tables import corpus_of
 from merbench.core.devices import Device
 from merbench.core.errors import InputError, MethodError, located
 from merbench.core.experiment import Experiment
-from merbench.core.fingerprints import Fingerprinter
 from merbench.core.pipeline import Pipeline
 from merbench.core.progress import Progress
 from merbench.core.registry import Registry
 from merbench.core.samples import Sample
+from merbench.core.seeds import global_generators_kept
 from merbench.core.variants import Resolver
-from merbench.core.workspace import Workspace, global_generators_kept
+from merbench.core.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Inspection:
 class Inspector:
     def __init__(self, experiment: Experiment, registry: Registry, out: Path, progress: Progress) -> None:
         self._experiment, self._registry, self._progress = experiment, registry, progress
-        self._cache = Cache(out / "cache", read_only=True)
+        self._cache = Cache.open(out / "cache", read_only=True)
         self._resolver = Resolver(experiment, registry, Fingerprinter(self._cache))
         with located(experiment.source):
             self._variants = self._resolver.variants()
@@ -81,8 +83,9 @@ class Inspector:
             except InputError as error:
                 found.faults.append(str(error))
         found.faults += dict.fromkeys(variant.broken.message for variant in self._variants if variant.broken)
-        # Threads suffice for decoding. The stages run in this one, since they need not be safe in several.
-        with self._progress.phase("Reading clips", len(usable)) as advance, ThreadPoolExecutor(4) as pool:
+        # Threads suffice for decoding. Stages and plugin files run in one, since they need not be safe in several.
+        threads = 1 if any(source.stage.plugin for source in self._corpus.sources.values()) else 4
+        with self._progress.phase("Reading clips", len(usable)) as advance, ThreadPoolExecutor(threads) as pool:
             for sample, outcome in zip(usable, pool.map(lambda s: self._read(s, quick=quick), usable), strict=True):
                 if isinstance(outcome, int):
                     found.frames[sample.id] = outcome
@@ -137,8 +140,12 @@ class Inspector:
                     found.problems[sample.id] = str(error)
                 advance()
 
+    def _content(self, sample: Sample) -> Content:
+        plugin = self._corpus.sources[self._corpus.tables[sample.id]].stage.plugin
+        return Content.unkeyed(sample.id, plugin)
+
     def _work(self, sample: Sample, *, own_steps: bool = False) -> tuple[ClipWork, Step]:
         # No run has this salt, so nothing is taken from the cache.
         return ClipWork(Workspace(self._cache)), Step.first(
-            sample, sample.id, "inspection", self._corpus.own_steps(sample) * own_steps
+            sample, self._content(sample), "inspection", self._corpus.own_steps(sample) * own_steps
         )

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import lru_cache
 from typing import Any, Protocol
 
 from threadpoolctl import threadpool_limits
 
-from merbench.core.cache import Cache
+from merbench.core.cache.audit import auditing
+from merbench.core.cache.store import Cache
 from merbench.core.devices import Device
 from merbench.core.errors import MethodError
+from merbench.core.storage import writing
+from merbench.core.timeouts import Alarm
 from merbench.core.workspace import Workspace
 
 
@@ -40,6 +43,8 @@ def attempt(job: Job, workspace: Workspace, shared: dict[Any, Any]) -> MethodErr
         job.run(workspace, shared)
     except MethodError as error:
         return error
+    except MemoryError:
+        return MethodError(f"{job.title}: memory ran out. Use smaller frames or features, or fewer --jobs.")
     return None
 
 
@@ -61,6 +66,14 @@ def one_thread() -> Iterator[None]:
 workspace_for = lru_cache(1)(Workspace)
 
 
-def run_batch(payload: bytes, cache: Cache, device: Device) -> list[MethodError | None]:
+def run_batch(payload: bytes, cache: Cache, device: Device, timeout: float) -> list[MethodError | None]:
+    """In a worker. It ends the process if one job takes longer than `timeout` seconds."""
+    with auditing():  # Unpacking a class imports its module, which may read files.
+        jobs = pickle.loads(payload)
     shared: dict[Any, Any] = {}
-    return [attempt(job, workspace_for(cache, device), shared) for job in pickle.loads(payload)]
+    errors = []
+    with writing(cache.scratch), closing(Alarm(cache.scratch / "running", timeout)) as alarm:
+        for job in jobs:
+            with alarm.set_for(job.key):
+                errors.append(alarm.error_of(job) or attempt(job, workspace_for(cache, device), shared))
+    return errors

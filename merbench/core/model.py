@@ -10,23 +10,26 @@ from typing import Any
 import numpy as np
 
 from merbench.core import contracts
-from merbench.core.cache import Cache
+from merbench.core.cache.fingerprints import Fingerprinter
+from merbench.core.cache.store import Cache
 from merbench.core.clip_steps import Chain, Step
 from merbench.core.clip_work import ClipWork
+from merbench.core.contents import Content
 from merbench.core.context import Context
 from merbench.core.data import Array, Clip, Flow
 from merbench.core.devices import Device
 from merbench.core.errors import InputError, located
 from merbench.core.experiment import SLOTS
-from merbench.core.fingerprints import Fingerprinter
 from merbench.core.inspection import Glimpse, glimpse
 from merbench.core.jobs import one_thread
+from merbench.core.model_code import difference
 from merbench.core.model_files import SavedModel
 from merbench.core.pipeline import Pipeline
 from merbench.core.registry import BUILT_IN, Registry
 from merbench.core.samples import Sample
+from merbench.core.seeds import global_generators_kept
 from merbench.core.stage import Stage
-from merbench.core.workspace import Workspace, global_generators_kept
+from merbench.core.workspace import Workspace
 
 _FORMS = {"clip": "frames", "flow": "a flow field", "features": "features"}
 
@@ -44,9 +47,9 @@ class Prediction:
 class Model:
     """What `merbench.fit` and `merbench.load_model` return. `header` says what it was trained on."""
 
-    def __init__(self, saved: SavedModel, registry: Registry) -> None:
+    def __init__(self, saved: SavedModel, registry: Registry, *, allow_changed_code: bool = False) -> None:
         self.header = saved.header
-        self._saved, self._registry = saved, registry
+        self._saved, self._registry, self._allow_changed_code = saved, registry, allow_changed_code
         self._cache = Cache(Path(os.devnull), read_only=True)
         stages = {
             slot: tuple(self._stage(SLOTS[slot], **stage) for stage in own)
@@ -71,7 +74,7 @@ class Model:
                 f"the model was trained on {_FORMS[self.header['form']]}, and this is {_FORMS[sample.form]}"
             )
         work, chain = ClipWork(Workspace(self._cache)), Chain(self._pipeline, self.header["seed"], Device())
-        start = Step.first(sample, "clip", "", self._framing(cropped=cropped))
+        start = Step.first(sample, Content.unkeyed("clip"), "", self._framing(cropped=cropped))
         with one_thread(), global_generators_kept():
             features = work.result(chain.features(start, None, derive_strain=self.header["derive_strain"])).value
             label, scores = self._classify(features)
@@ -127,10 +130,24 @@ class Model:
     def _default(self, kind: str, role: str, settings: dict[str, Any] | None = None) -> Stage:
         return self._stage(kind, self._registry.defaults[role].partition("/")[2], BUILT_IN.name, "", settings or {})
 
-    def _stage(self, kind: str, use: str, provider: str, version: str, settings: dict[str, Any]) -> Stage:
+    def _stage(
+        self,
+        kind: str,
+        use: str,
+        provider: str,
+        version: str,
+        settings: dict[str, Any],
+        fingerprint: dict[str, Any] | None = None,
+    ) -> Stage:
         entries = [entry for entry in self._registry.of_kind(kind) if entry.full_name == f"{provider}/{use}"]
         if not entries:
             cure = f"Add --plugin {provider}." if provider.endswith(".py") else f"Install {provider} {version}."
             raise InputError(f'the model needs the {kind} "{use}", which is not installed. {cure}')
         with located(kind):
-            return Stage.configure(entries[0], settings, Path.cwd(), Fingerprinter(self._cache))
+            stage = Stage.configure(entries[0], settings, Path.cwd(), Fingerprinter(self._cache))
+        if fingerprint and not self._allow_changed_code and (changed := difference(stage, fingerprint)):
+            raise InputError(
+                f"{changed} has changed since the model was trained, so its answers could be wrong. Train it again "
+                "or, if the change is harmless, add --allow-changed-code (in Python: allow_changed_code=True)."
+            )
+        return stage

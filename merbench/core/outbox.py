@@ -37,7 +37,7 @@ class Letter:
     @classmethod
     def of(cls, study: Study, outcome: Outcome, fingerprint: str, report: str) -> Letter:
         row = outcome.row
-        marks = summary.marks(study, row)
+        marks = summary.marks(study, outcome)
         labels = [row.variant.selection] * (row.variant.selection != "fixed") + [m for m in marks if marks[m]]
         parts = [row.variant.pipeline]
         parts += [row.variant.name] * bool(study.experiment.pipelines[row.variant.pipeline].sweep)

@@ -36,6 +36,7 @@ def parameters_of(target: type) -> dict[str, Parameter]:
         if argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL):
             factory = factories.get(name, MISSING)
             default = argument.default if factory is MISSING else factory()
+            default = _redefined(target).get(name, default)
             annotation = _evaluate(
                 argument.annotation, _home_of_field(target, name) if name in factories else namespace
             )
@@ -47,7 +48,7 @@ def checked_arguments(target: type, given: Mapping[str, Any], folder: Path) -> d
     """Keyword arguments for `target`, of the annotated types. Relative paths start at `folder`."""
     known = parameters_of(target)
     open_ended = any(p.kind is p.VAR_KEYWORD for p in inspect.signature(target).parameters.values())
-    arguments = {}
+    arguments = dict(_redefined(target))
     for name, value in given.items():
         parameter = known.get(name.removesuffix("_"), Parameter(name, Any, None) if open_ended else None)
         if parameter is None:
@@ -75,9 +76,24 @@ def plain(value: Any) -> Any:
     return getattr(value, "__qualname__", str(value) if has_own_text else type(value).__qualname__)
 
 
+@cache
+def _redefined(target: type) -> dict[str, Any]:
+    """A dataclass's subclass that writes ``epochs = 5`` means a new default, but its constructor ignores that."""
+    found = {}
+    for field in fields(target) if is_dataclass(target) else ():
+        owner = next((base for base in target.__mro__ if field.name in vars(base)), None)
+        if owner and field.init and field.name in inspect.signature(target).parameters:
+            value = vars(owner)[field.name]
+            declares = "__dataclass_fields__" in vars(owner) and field.name in inspect.get_annotations(owner)
+            if not declares and not hasattr(value, "__get__"):
+                found[field.name] = value
+    return found
+
+
 def _home_of_field(target: type, name: str) -> dict[str, Any]:
     """An inherited field's annotation is text that only the module of the class that declares it can read."""
-    owner = next(base for base in target.__mro__ if name in inspect.get_annotations(base))
+    declaring = (base for base in target.__mro__ if "__dataclass_fields__" in vars(base))
+    owner = next(base for base in declaring if name in inspect.get_annotations(base))
     return getattr(sys.modules.get(owner.__module__), "__dict__", {})
 
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from merbench.core import clip_steps, clip_work, contracts, data, fold_work, stacks, workspace
-from merbench.core.cache import make_key
+from merbench.core import clip_steps, clip_work, contracts, data, fold_work, seeds, stacks, workspace
+from merbench.core.cache.keys import digest, make_key
+from merbench.core.cache.libraries import library_digest
+from merbench.core.cache.sources import source_digest
 from merbench.core.clip_steps import Chain, Step
 from merbench.core.clip_work import ClipJob
 from merbench.core.corpus import natural_order
@@ -16,7 +19,6 @@ from merbench.core.devices import Device
 from merbench.core.fold_work import FoldJob, Training, fold_keys
 from merbench.core.folds import Split
 from merbench.core.pipeline import Pipeline
-from merbench.core.sources import version_of
 from merbench.core.stacks import PairwiseJob, Stack
 from merbench.core.stage import Stage
 from merbench.core.study import Study
@@ -131,8 +133,7 @@ def _last_step(chain: Chain, start: Step, apex: float | None, output: str, besid
 
 
 def _salt() -> str:
-    """Stands for the code that turns stages' outputs into cached results."""
-    digest = hashlib.sha256(f"{version_of('numpy')} {version_of('cv2')}".encode())
-    for module in (clip_steps, clip_work, contracts, data, fold_work, stacks, workspace):
-        digest.update(module.__loader__.get_data(module.__file__))  # type: ignore[union-attr]
-    return digest.hexdigest()
+    """Stands for the code that turns stages' outputs into cached results, and for the libraries that it uses."""
+    modules = (clip_steps, clip_work, contracts, data, fold_work, seeds, stacks, workspace)
+    sources = [source_digest(Path(str(module.__file__))) for module in modules]
+    return digest(sources, [library_digest(library, thorough=False) for library in ("numpy", "cv2")])

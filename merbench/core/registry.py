@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import tomllib
 import traceback
@@ -16,10 +17,17 @@ from typing import Any, get_args
 import pluggy
 
 from merbench import __version__
-from merbench.core import modules
+from merbench.core.cache.audit import auditing, note_module
+from merbench.core.cache.origins import locate
 from merbench.core.errors import InputError, MethodError, describe, suggest
 from merbench.core.hookspecs import KINDS, Fidelity, Hooks, Method, hookimpl
-from merbench.core.plugin_files import PluginFile
+from merbench.core.isolation.plugin_files import PluginFile
+from merbench.core.isolation.reloading import forget_edited
+from merbench.core.isolation.scopes import entered
+
+# These count only if they are set before a plugin imports the library. The workers inherit them. With the second,
+# PyTorch does on the CPU what Apple's GPUs can't.
+_ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "PYTORCH_ENABLE_MPS_FALLBACK": "1"}
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,12 @@ BUILT_IN = Provider("merbench", __version__)
 
 @dataclass(frozen=True)
 class Entry:
-    """A method, and who offers it."""
+    """A method, and who offers it. `plugin` is the ``--plugin`` file, if that is who."""
 
     kind: str
     method: Method
     provider: Provider
+    plugin: Path | None = None
 
     @property
     def title(self) -> str:
@@ -58,7 +67,8 @@ class Entry:
         if isinstance(target, str):
             module, _, attribute = target.partition(":")
             try:
-                target = reduce(getattr, attribute.split("."), import_module(module))
+                with entered(self.plugin), auditing():
+                    target = reduce(getattr, attribute.split("."), import_module(module))
             except (Exception, SystemExit) as error:
                 message = f"{self.title}: its target {self.method.target} does not import: {describe(error)}"
                 raise MethodError(message, traceback.format_exc()) from None
@@ -69,6 +79,8 @@ class Entry:
                 raise MethodError(
                     f"{self.title}: {target.__name__} has no method {call}(). Is it under the right hook?"
                 )
+        if file := locate(target.__module__):
+            note_module(str(file))
         return target
 
 
@@ -81,7 +93,9 @@ class Registry:
         self.problems: list[str] = []
         self._manager = pluggy.PluginManager("merbench")
         self._manager.add_hookspecs(Hooks)
-        modules.forget_edited()
+        forget_edited()
+        for name, value in _ENVIRONMENT.items():
+            os.environ.setdefault(name, value)
 
         table = tomllib.loads(_registry_file().read_text(encoding="utf-8"))
         self.defaults: dict[str, str] = {kind: f"{BUILT_IN.name}/{name}" for kind, name in table["defaults"].items()}
@@ -91,7 +105,7 @@ class Registry:
             provider = Provider(point.dist.name, point.dist.version) if point.dist else Provider(point.module)
             self._add(f'plugin "{point.name}" (from {provider})', provider, point.load)
         for file in self.files:
-            self._add(f"plugin {file.path}", Provider(file.path.name), file.load)
+            self._add(f"plugin {file.path}", Provider(file.path.name), file.load, file.path)
         self.entries.sort(key=lambda entry: (list(KINDS).index(entry.kind), entry.method.name))
 
     def of_kind(self, kind: str | None) -> list[Entry]:
@@ -120,13 +134,15 @@ class Registry:
         if len(namesakes) > 1:
             return _clash(namesakes)
         target = entry.method.target
-        if isinstance(target, str) and modules.locate(module := target.partition(":")[0]) is None:
-            return f"{entry.title}: its target {target} does not import: there is no module {module}"
+        with entered(entry.plugin):
+            if isinstance(target, str) and locate(module := target.partition(":")[0]) is None:
+                return f"{entry.title}: its target {target} does not import: there is no module {module}"
         return None
 
-    def _add(self, title: str, provider: Provider, load: Callable[[], object]) -> None:
+    def _add(self, title: str, provider: Provider, load: Callable[[], object], file: Path | None = None) -> None:
         try:
-            plugin = load()
+            with auditing():
+                plugin = load()
             if self._manager.is_registered(plugin):
                 return
             self._manager.register(plugin, name=title)
@@ -139,7 +155,9 @@ class Registry:
                 if implementation.plugin is not plugin:
                     continue
                 try:
-                    self.entries += [Entry(kind, method, provider) for method in _methods(implementation.function())]
+                    with entered(file), auditing():
+                        methods = _methods(implementation.function())
+                    self.entries += [Entry(kind, method, provider, file) for method in methods]
                 except (Exception, SystemExit) as error:
                     self.problems.append(f"{title}: {spec.hook}() failed: {describe(error)}")
 

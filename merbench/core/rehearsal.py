@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from merbench.core.cache import Cache
+from merbench.core.cache.store import Cache
 from merbench.core.clip_work import ClipWork
 from merbench.core.context import Records
 from merbench.core.data import Array
@@ -22,8 +22,9 @@ from merbench.core.fold_work import FoldJob, merged
 from merbench.core.jobs import one_thread
 from merbench.core.planning import ClipPlan, Planner
 from merbench.core.registry import BUILT_IN
+from merbench.core.seeds import global_generators_kept
 from merbench.core.stage import Stage
-from merbench.core.workspace import Running, Workspace, global_generators_kept
+from merbench.core.workspace import Running, Workspace
 
 # After this long, each further setting of a method is taken to cost what its first did.
 PATIENCE_SECONDS = 20

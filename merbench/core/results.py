@@ -4,21 +4,35 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock
 
 from merbench.core.errors import InputError
+from merbench.core.migrations import from_version_1
+from merbench.core.result_folders import ResultFolder
 from merbench.core.selection import is_oracle
-from merbench.core.storage import write_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 IDENTITY = ["pipeline", "variant", "task", "selection"]
 _TABLES = ("leaderboard", "predictions", "scores", "curves")
-_TEXT = [*IDENTITY, "dataset", "subject", "person", "clip", "label", "prediction", "fold", "chosen", "scope", "name"]
+_TEXT = [
+    *IDENTITY,
+    "dataset",
+    "subject",
+    "person",
+    "clip",
+    "label",
+    "prediction",
+    "fold",
+    "chosen",
+    "scope",
+    "name",
+    "untested",
+]
 # What a spreadsheet would run as a formula. Apostrophes in front count too, so that the quoting can be undone.
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*\s*[=+\-@\t\r]")
 
@@ -58,7 +72,7 @@ class Results:
 
         A method that failed on a task has no mean over it.
         """
-        board, method = self.leaderboard, ["pipeline", "variant", "selection", "transductive"]
+        board, method = self.leaderboard, ["pipeline", "variant", "selection", "transductive", "unknown_weights"]
         tasks, shown = self.run["tasks"], [*self.run["columns"], *(c for c in ("uf1_median", "uf1_last") if c in board)]
         parts = []
         for score in shown:
@@ -70,38 +84,49 @@ class Results:
         table = pd.concat(parts, ignore_index=True).rename_axis(columns=None)
         return table.sort_values("selection", key=lambda rules: rules.map(is_oracle), kind="stable")
 
-    def save(self, report: str = "") -> None:
+    def save(self, report: str = "", figures: Mapping[str, bytes] | None = None) -> None:
+        """Write the files into `folder`, all or none.
+
+        Parameters
+        ----------
+        report : str
+            The page of HTML.
+        figures : dict, optional
+            PNG files, by their paths inside the folder.
+        """
         files = {f"{name}.csv": to_csv(getattr(self, name)) for name in _TABLES}
         if self.leaderboard["task"].nunique() > 1:
             files["by-task.csv"] = to_csv(self.by_task())
         if report:
             files["report.html"] = report
-        files["run.json"] = json.dumps(self.run, indent=1, ensure_ascii=False) + "\n"
-        with _lock(self.folder):
-            for stale in {"by-task.csv", "report.html"} - files.keys():
-                (self.folder / stale).unlink(missing_ok=True)
-            for name, text in files.items():
-                write_whole(self.folder / name, text.encode())
+        with (folder := ResultFolder(self.folder)).lock():
+            folder.replace({name: text.encode() for name, text in files.items()} | dict(figures or {}), self.run)
 
 
 def load(folder: str | Path) -> Results:
     """Read the results in one experiment's folder, such as ``merbench-runs/demo``."""
     folder = Path(folder).expanduser().absolute()
+    ResultFolder(folder).recover()
     try:
         run = json.loads((folder / "run.json").read_text(encoding="utf-8"))
         check_version(run, folder)
         tables = [_read_csv(folder / f"{name}.csv", run) for name in _TABLES]
-    except FileNotFoundError as error:
+    except (FileNotFoundError, NotADirectoryError) as error:
         raise InputError(f"there is no {error.filename}. Give one experiment's folder inside --out.") from None
-    except (json.JSONDecodeError, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+    except (json.JSONDecodeError, UnicodeDecodeError, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
         raise InputError(f"the results in {folder} are damaged: {error}") from None
+    if run["format_version"] == 1:
+        from_version_1(run, tables[0])
     return Results(folder, tables[0], tables[1], tables[2], tables[3], run)
 
 
-def check_version(stored: dict[str, Any], place: Path) -> None:
-    if stored.get("format_version") != FORMAT_VERSION:
-        found = stored.get("format_version")
-        raise InputError(f"{place} has format version {found}, and this merbench reads {FORMAT_VERSION}. Upgrade it.")
+def check_version(stored: Any, place: Path) -> None:
+    if not isinstance(stored, dict) or "format_version" not in stored:
+        raise InputError(f"{place} holds no results of merbench's")
+    if (found := stored["format_version"]) not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{place} has format version {found}, and this merbench reads up to {FORMAT_VERSION}. Upgrade it."
+        )
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -123,15 +148,11 @@ def unquoted(cell: str) -> str:
 def _read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
     text = [column for column in _TEXT if run["evaluates"] == "classifier" or column != "prediction"]
     blank = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in text}
-    table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=blank)
+    table = pd.read_csv(
+        path, dtype=dict.fromkeys(text, str) | {"tied": "boolean"}, keep_default_na=False, na_values=blank
+    )
     for column in table.select_dtypes(exclude=["number", "bool"]):
         cells = (cell for cell in table[column].unique() if isinstance(cell, str))
         if quoted := {cell: unquoted(cell) for cell in cells if unquoted(cell) != cell}:
             table[column] = table[column].replace(quoted)
     return table
-
-
-def _lock(folder: Path) -> FileLock:
-    """Two runs of one experiment must not leave a mixture of their files."""
-    folder.mkdir(parents=True, exist_ok=True)
-    return FileLock(folder / ".lock")

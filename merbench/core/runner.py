@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from merbench.core import tracking
-from merbench.core.cache import Cache
+from merbench.core.cache.fingerprints import Fingerprinter
+from merbench.core.cache.store import Cache
 from merbench.core.cluster import DaskWorkers
 from merbench.core.devices import resolve_device
-from merbench.core.errors import InputError
 from merbench.core.evaluation import Evaluation, Outcome
-from merbench.core.execution import Executor
+from merbench.core.execution import Executor, Setup
 from merbench.core.experiment import Experiment
-from merbench.core.fingerprints import Fingerprinter
 from merbench.core.illustration import Illustrator, add_domain_pictures, add_flow_pictures
+from merbench.core.keeping import check_folder, keep, place_of
 from merbench.core.outbox import Letter, Outbox, figures
 from merbench.core.planning import Planner
 from merbench.core.progress import Progress
+from merbench.core.recompute import methods_named
 from merbench.core.registry import Registry
 from merbench.core.results import IDENTITY, Results
 from merbench.core.scheduler import Scheduler
-from merbench.core.storage import safe_name, write_whole
+from merbench.core.storage import safe_name
 from merbench.core.study import Study, prepare
 from merbench.core.summary import summarise
 
@@ -35,24 +37,23 @@ def run(
     jobs: int,
     device: str,
     cluster: str | None,
+    recompute: Iterable[str],
     progress: Progress,
     illustrator: Illustrator,
 ) -> Results:
-    cache = Cache(out / "cache")
+    cache = Cache.open(out / "cache")
     study = prepare(experiment, registry, Fingerprinter(cache), progress)
+    cache = cache.renew(methods_named(recompute, study))
     hardware = resolve_device(device, used=study.uses_device)
     folder = out / experiment.name
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"--out: can't create {folder}: {error.strerror}. Choose another folder.") from None
+    check_folder(folder, place_of(experiment, folder))
     for problem in registry.problems:
         progress.warn(problem)
 
     planner = Planner(study, hardware)
     place = None if cluster == "none" else cluster or experiment.cluster
-    workers = DaskWorkers(place, cache, hardware, registry.files, study.stages, progress) if place else None
-    with Executor(jobs, cache, hardware, registry.files, workers) as executor:
+    setup = Setup(cache, hardware, registry.files, study.stages, experiment.timeout)
+    with Executor(jobs, setup, progress, DaskWorkers(place, setup, progress) if place else None) as executor:
         scheduler = Scheduler(planner, cache, executor, progress)
         outcomes = Evaluation(planner, scheduler).outcomes()
     add_flow_pictures(outcomes, planner, cache, illustrator)
@@ -62,26 +63,25 @@ def run(
     try:
         report = illustrator.report(results) if outcomes else ""
     finally:  # No fault in a page may cost the results.
-        _store(study, outcomes, results, report, out)
+        results = _store(study, outcomes, results, report, out, progress)
     tracking.mirror(out, illustrator.row, progress)
     return results
 
 
-def _store(study: Study, outcomes: list[Outcome], results: Results, report: str, out: Path) -> None:
+def _store(
+    study: Study, outcomes: list[Outcome], results: Results, report: str, out: Path, progress: Progress
+) -> Results:
     best = set(
         results.leaderboard.sort_values("rank")[IDENTITY].head(ROWS_WITH_REPORT).itertuples(index=False, name=None)
     )
+    pictures = {}
     # Into the outbox first: from there a row reaches MLflow even if a later run replaces the result files.
     for outcome, row in zip(outcomes, results.run["rows"], strict=True):
         Outbox(out).add(
             Letter.of(study, outcome, row["fingerprint"], report * (tuple(outcome.row.identity.values()) in best))
         )
-        _save_figures(outcome, results.folder, row["fingerprint"])
-    results.save(report)
-
-
-def _save_figures(outcome: Outcome, folder: Path, fingerprint: str) -> None:
-    variant = outcome.row.variant
-    row_folder = folder / "figures" / f"{safe_name(f'{variant.pipeline} {variant.name}')}-{fingerprint[:8]}"
-    for path, png in (figures(outcome, private=False) | figures(outcome, private=True)).items():
-        write_whole(row_folder / path, png)
+        variant = outcome.row.variant
+        folder = f"figures/{safe_name(f'{variant.pipeline} {variant.name}')}-{row['fingerprint'][:8]}"
+        for path, png in (figures(outcome, private=False) | figures(outcome, private=True)).items():
+            pictures[f"{folder}/{path}"] = png
+    return keep(results, report, pictures, progress)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from merbench.core.cache import Cache, Stored
+from merbench.core.cache.store import Cache, Stored
 from merbench.core.errors import MethodError
 from merbench.core.execution import Executor
 from merbench.core.fold_work import FoldJob, merged
@@ -22,7 +22,7 @@ class Scheduler:
     def __init__(self, planner: Planner, cache: Cache, executor: Executor, progress: Progress) -> None:
         self.failures: dict[Row, MethodError] = {}
         self._planner = planner
-        self._cache = cache
+        self.cache = cache
         self._executor = executor
         self._progress = progress
         self._finished: set[str] = set()
@@ -57,10 +57,10 @@ class Scheduler:
         return self._folds[job.key]
 
     def read(self, job: Job) -> Stored:
-        return self._cache.expect(job.key)
+        return self.cache.expect(job.key)
 
     def _found(self, key: str) -> bool:
-        if key not in self._folds and (stored := self._cache.get(key)):
+        if key not in self._folds and (stored := self.cache.get(key)):
             self._folds[key] = stored
         return key in self._folds
 

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from merbench.core import contracts
-from merbench.core.cache import Stored, make_key
+from merbench.core.cache.keys import make_key
+from merbench.core.cache.store import Stored
 from merbench.core.clip_work import unpack
 from merbench.core.context import Records
 from merbench.core.data import Array
 from merbench.core.errors import DataError, MethodError
+from merbench.core.registry import BUILT_IN
 from merbench.core.stage import Stage
 from merbench.core.workspace import Workspace
 
@@ -28,7 +30,11 @@ class Stack:
     author: Stage | None = field(compare=False)
 
     def array(self, workspace: Workspace) -> Array:
-        return workspace.recall(self.key, lambda: self._read(workspace), lambda array: array.nbytes)
+        return self._recalled(workspace)[0]
+
+    def records(self, workspace: Workspace) -> Records:
+        """New records for a result that is made from these rows."""
+        return workspace.cache.joined([self._recalled(workspace)[1]])
 
     def member(self, position: int, workspace: Workspace) -> Any:
         key = self.members[position]
@@ -36,8 +42,12 @@ class Stack:
             key, lambda: unpack(workspace.cache.expect(key)), lambda value: np.asarray(value).nbytes
         )
 
-    def _read(self, workspace: Workspace) -> Array:
-        rows = [np.asarray(unpack(workspace.cache.expect(key))) for key in self.members]
+    def _recalled(self, workspace: Workspace) -> tuple[Array, Records]:
+        return workspace.recall(self.key, lambda: self._read(workspace), lambda both: both[0].nbytes)
+
+    def _read(self, workspace: Workspace) -> tuple[Array, Records]:
+        entries = [workspace.cache.expect(key) for key in self.members]
+        rows = [np.asarray(unpack(entry)) for entry in entries]
         for name, row in zip(self.names, rows, strict=True):
             if row.shape != rows[0].shape:
                 problem = (
@@ -48,7 +58,7 @@ class Stack:
                 raise MethodError(f"{self.author.title}: {problem}. If the faces differ in size, add a resizing step.")
         stacked = np.stack(rows)
         stacked.flags.writeable = False
-        return stacked
+        return stacked, workspace.cache.joined(entry.records for entry in entries)
 
 
 class Rows(np.lib.mixins.NDArrayOperatorsMixin):
@@ -86,7 +96,9 @@ class PairwiseJob:
 
     @classmethod
     def of(cls, features: Stack, classifier: Stage) -> PairwiseJob:
-        key = make_key("pairwise", features.key, classifier.code.digest, classifier.traits.pairwise_name)
+        # Only for a built-in method is it certain that the name says all that the matrix depends on.
+        method = classifier.code.digest if classifier.provider == BUILT_IN else classifier.key
+        key = make_key("pairwise", features.key, method, classifier.traits.pairwise_name)
         return cls(key, features, classifier)
 
     @property
@@ -103,13 +115,13 @@ class PairwiseJob:
 
     def run(self, workspace: Workspace, shared: dict[Any, Any]) -> None:
         if workspace.cache.get(self.key) is None:
-            X = self.features.array(workspace)
+            X, records = self.features.array(workspace), self.features.records(workspace)
             X = X.reshape(len(X), -1).copy()
-            with workspace.running(self.classifier, 0, "pairwise", Records()) as run:
+            with workspace.running(self.classifier, 0, "pairwise", records) as run:
                 matrix = contracts.finite_array(run("pairwise", X, X), "the pairwise matrix")
                 if matrix.shape != (len(X), len(X)):
                     raise contracts.Breach(f"pairwise() must return the shape {(len(X), len(X))}, not {matrix.shape}")
-            workspace.cache.put(self.key, Stored({"matrix": matrix}))
+            workspace.cache.put(self.key, Stored({"matrix": matrix}, records))
 
-    def matrix(self, workspace: Workspace) -> Array:
-        return workspace.recall(self.key, lambda: workspace.cache.expect(self.key).arrays["matrix"], lambda m: m.nbytes)
+    def stored(self, workspace: Workspace) -> Stored:
+        return workspace.recall(self.key, lambda: workspace.cache.expect(self.key), lambda s: s.arrays["matrix"].nbytes)

@@ -1,26 +1,65 @@
 """Writing files so that a crash, or a second run, never leaves half of one."""
 
+import errno
 import re
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from merbench.core.errors import InputError
 
+# A process that is killed can leave such a lock behind, so nobody waits on one for ever.
+SOFT_LOCK_SECONDS = 600
 
-def write_whole(path: Path, content: bytes) -> None:
-    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to write there into a message."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        temporary.write_bytes(content)
-        temporary.replace(path)
+        yield
     except OSError as error:
         raise InputError(
-            f"can't write {path}: {error.strerror}. Mend that or choose another --out; finished work is kept."
+            f"can't write {path}: {error.strerror or error}. Mend that or choose another place; finished work is kept."
         ) from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a temporary file to write, which then takes the place of `path`."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            temporary.replace(path)
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file, or leave the one that is there."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold a lock that other processes respect. The same thread may take it again inside."""
+    from filelock import FileLock, SoftFileLock
+
+    with ExitStack() as stack:
+        with writing(path.parent):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(FileLock(path, is_singleton=True))
+            except (NotImplementedError, OSError) as error:
+                # Lustre and some NFS mounts have no locks. There, the lock is that a file exists.
+                if isinstance(error, OSError) and error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                    raise
+                stack.enter_context(SoftFileLock(f"{path}-held", timeout=SOFT_LOCK_SECONDS, is_singleton=True))
+        yield
 
 
 def safe_name(text: str) -> str:

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from merbench.core import corpus
+from merbench.core.cache.fingerprints import Fingerprinter
+from merbench.core.contents import Content, contents_of
+from merbench.core.copies import Copies, find_copies
 from merbench.core.data import Array
 from merbench.core.dataset_tables import corpus_of
-from merbench.core.errors import InputError, count, essential, located
+from merbench.core.errors import InputError, MethodError, count, essential, located
 from merbench.core.experiment import Experiment
-from merbench.core.fingerprints import Fingerprinter
-from merbench.core.folds import Split, Task, check_no_copies, evaluated_stage, tasks_of
+from merbench.core.folds import Split, Task, evaluated_stage, tasks_of
+from merbench.core.lineage import Lineage, starting_weights
 from merbench.core.needs import check_needs
 from merbench.core.progress import Progress
 from merbench.core.registry import Registry
-from merbench.core.samples import Lazy, Sample
+from merbench.core.samples import Sample
 from merbench.core.selection import INNER_FOLDS, inner_splits
 from merbench.core.stage import Stage
 from merbench.core.variants import Resolver, Variant, check_limits
@@ -52,7 +57,8 @@ class Study:
     protocol: Stage
     evaluates: str
     samples: list[Sample]
-    contents: list[str]
+    contents: list[Content]
+    copies: Copies
     tasks: list[Task]
     variants: list[Variant]
     notes: list[str]
@@ -84,6 +90,21 @@ class Study:
     def uses_device(self) -> bool:
         return any("device" in stage.traits.uses for stage in self.stages)
 
+    def weights_of(self, row: Row) -> dict[Path, Lineage]:
+        """The files of weights that a row's parameters name."""
+        return starting_weights(stage for pipeline in row.variant.grid.values() for stage in pipeline.stages())
+
+    def refusal(self, row: Row, weights: Mapping[Path, Lineage] | None = None) -> MethodError | None:
+        """Why a row can't run: a plugin is broken, or its weights were trained on someone whom it tests."""
+        for file, lineage in (self.weights_of(row) if weights is None else weights).items():
+            for split in row.task.splits:
+                if seen := lineage.overlap(self.samples, self.copies.marks, split.test.tolist()):
+                    return MethodError(
+                        f'{file} was trained on {seen}, and fold "{split.name}" tests on that. Start from a model of '
+                        "other people. If these are other people with the same ids, give their dataset another name."
+                    )
+        return row.variant.broken
+
     def evidence(self, row: Row, split: Split) -> list[Split]:
         """The splits that a row's selection rule may look at, in order to choose for one fold."""
         if row.variant.selection == "fixed":
@@ -93,7 +114,7 @@ class Study:
         if split not in self._inner:
             self._inner[split] = inner_splits(split, self.samples)
             for inner in self._inner[split]:
-                check_no_copies(inner, self.samples, self.contents)
+                self.copies.check(inner, self.samples)
         return self._inner[split]
 
 
@@ -144,13 +165,18 @@ def prepare(
                     f"{spotter.name} finds the apex of {count(len(unannotated), 'clip')} without an annotated one: "
                     + corpus.naming(unannotated, samples, 20)
                 )
-        contents = _fingerprints(samples, prints, progress)
+        contents, copies = contents_of(samples, found, prints, progress), Copies([""] * len(samples), [])
+        if any(split.train.size for task in tasks for split in task.splits):
+            split_people = any(task.shares_people for task in tasks)
+            copies = find_copies(samples, contents, prints.cache, progress, split_people=split_people)
         notes += [*found.departures(), *corpus.remarks(samples)]
-        study = Study(experiment, found, protocol, evaluates, samples, contents, tasks, variants, notes, left_out)
+        study = Study(
+            experiment, found, protocol, evaluates, samples, contents, copies, tasks, variants, notes, left_out
+        )
         with located("datasets"):
             for task in tasks:
                 for split in task.splits:
-                    check_no_copies(split, samples, contents)
+                    copies.check(split, samples)
         for row in {(row.variant.selection, row.task): row for row in study.rows}.values():
             with located(f"pipelines.{row.variant.pipeline}.tune"):
                 for split in row.task.splits:
@@ -212,23 +238,3 @@ def _without_unused(samples: list[Sample], tasks: list[Task]) -> tuple[list[Samp
         for t in tasks
     ]
     return [samples[i] for i in used], renumbered, unused
-
-
-def _fingerprints(samples: list[Sample], prints: Fingerprinter, progress: Progress) -> list[str]:
-    # Two clips may give equal features by chance, so a row of features is known by its place in its table too.
-    tables: dict[str, list[Array]] = {}
-    places = {}
-    for sample in samples:
-        if sample.form == "features" and not isinstance(sample.content, Lazy):
-            places[sample] = len(tables.setdefault(sample.domain, []))
-            tables[sample.domain].append(np.asarray(sample.content))
-    table_prints = {domain: prints.of(rows) for domain, rows in tables.items()}
-    contents = []
-    with progress.phase("Checking clips", len(samples)) as advance:
-        for sample in samples:
-            with located(f"datasets: {sample.id}"):
-                contents.append(
-                    prints.of([table_prints[sample.domain], places[sample]] if sample in places else sample.content)
-                )
-            advance()
-    return contents

@@ -11,19 +11,21 @@ from typing import Any
 import pandas as pd
 
 from merbench import __version__
-from merbench.core.cache import make_key
+from merbench.core.cache.keys import make_key
+from merbench.core.cache.libraries import version_of
+from merbench.core.cache.origins import LIBRARIES
 from merbench.core.devices import Device
 from merbench.core.errors import MethodError
 from merbench.core.evaluation import Outcome, columns_of
 from merbench.core.folds import Task
 from merbench.core.identity import clips_digest
+from merbench.core.keeping import place_of
 from merbench.core.parameters import plain
 from merbench.core.ranking import ranked
 from merbench.core.results import FORMAT_VERSION, IDENTITY, Results
-from merbench.core.sources import LIBRARIES, version_of
 from merbench.core.study import Row, Study
 
-_MARKS = ["transductive", "shared_people", "synthetic"]
+_MARKS = ["transductive", "shared_people", "unknown_weights", "synthetic"]
 _CLIP = ["seed", "dataset", "subject", "clip", "label"]
 
 
@@ -49,7 +51,7 @@ def summarise(
         "tasks": [task.name for task in study.tasks],
         "trained_only": {task.name: _trained_only(study, task) for task in study.tasks},
         "task_groups": _task_groups(study),
-        "experiment": _resolved(study),
+        "experiment": {"file": place_of(study.experiment, folder)} | _resolved(study),
         "data": _data(study),
         "left_out": study.left_out,
         "device": device.name,
@@ -65,7 +67,12 @@ def summarise(
             for stage in study.stages
         },
         "rows": [
-            {**outcome.row.identity, "fingerprint": fingerprint(study, outcome), "notes": notes(outcome)}
+            {
+                **outcome.row.identity,
+                "fingerprint": fingerprint(study, outcome),
+                "random": outcome.basis.random,
+                "notes": notes(outcome),
+            }
             for outcome in outcomes
         ],
         "failures": [
@@ -91,14 +98,18 @@ def summarise(
     )
 
 
-def marks(study: Study, row: Row) -> dict[str, bool]:
+def marks(study: Study, outcome: Outcome) -> dict[str, bool]:
+    row = outcome.row
     transductive = any(pipeline.transductive for pipeline in row.variant.grid.values())
-    return dict(zip(_MARKS, (transductive, row.task.shares_people, study.synthetic), strict=True))
+    return dict(
+        zip(_MARKS, (transductive, row.task.shares_people, outcome.unknown_weights, study.synthetic), strict=True)
+    )
 
 
 def notes(outcome: Outcome) -> list[str]:
     times = Counter(note for records in outcome.reports.values() for note in dict.fromkeys(records.notes))
-    return [note if count == 1 else f"{note} ({count:,} times)" for note, count in times.items()]
+    reported = [note if count == 1 else f"{note} ({count:,} times)" for note, count in times.items()]
+    return [*dict.fromkeys(outcome.notes), *reported]
 
 
 def fingerprint(study: Study, outcome: Outcome) -> str:
@@ -114,7 +125,7 @@ def _leaderboard(study: Study, outcomes: Sequence[Outcome], columns: dict[str, s
     lines = [
         {
             **outcome.row.identity,
-            **marks(study, outcome.row),
+            **marks(study, outcome),
             "clips": sum(len(split.test) for split in outcome.row.task.splits),
             "seeds": len(outcome.scores),
             **{name: value for name, value in outcome.mean_scores().items() if isinstance(name, str)},
@@ -180,7 +191,7 @@ def _data(study: Study) -> dict[str, Any]:
             "subjects": len({sample.subject for sample, _ in pairs} - {None}),
             "classes": dict(sorted(Counter(sample.label for sample, _ in pairs).items())),
             "fingerprint": make_key(
-                "data", [(s.id, s.label, plain(s.apex), content) for s, content in pairs]
+                "data", [(s.id, s.label, plain(s.apex), content.digest) for s, content in pairs]
             ).partition("/")[2],
         }
         for dataset, pairs in members.items()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import logging
 import os
+import re
 import sqlite3
 import tempfile
 import time
@@ -12,13 +13,12 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
-
-from filelock import FileLock
+from urllib.parse import quote, unquote
 
 from merbench.core.errors import count, describe
 from merbench.core.outbox import Letter, Outbox
 from merbench.core.progress import Progress
+from merbench.core.storage import locked
 
 FINGERPRINT_TAG = "merbench.fingerprint"
 ENVIRONMENT = {
@@ -40,9 +40,18 @@ def tracking_uri(out: Path) -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(out / "mlflow.db")
 
 
-def without_password(uri: str) -> str:
-    address = urlsplit(uri).netloc
-    return uri.replace(address, address.rpartition("@")[2], 1)
+def without_password(text: str, uri: str) -> str:
+    """Take the tracking URI's secrets out of any text, such as that URI itself or an error that quotes it."""
+    scheme, _, rest = uri.partition("://")
+    # Not by a URL parser, since a password with / or # in it is the likeliest cause of the error.
+    login = "" if scheme == "sqlite" else rest.rpartition("@")[0]
+    secrets = [login.partition(":")[2], *re.findall(r"(?i)(?:password|passwd|pwd|token|secret)(?:=|%3D)([^&;]+)", rest)]
+    text = text.replace(f"{login}@", "") if login else text
+    forms = {form for secret in secrets if secret for form in (secret, unquote(secret), quote(secret, safe=""))}
+    parts = {part for form in forms for part in re.split(r"[/?#@]", form) if len(part) > 2}
+    for form in sorted(forms | parts, key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W_]){re.escape(form)}(?![^\W_])", "***", text)
+    return text
 
 
 def connect(out: Path) -> Any:
@@ -67,7 +76,7 @@ def finished_runs(client: Any, experiment_id: str) -> dict[str, str]:
 def mirror(out: Path, illustrate: RowPictures, progress: Progress) -> None:
     """Empty the outbox into MLflow. What can't be delivered stays there, with a warning."""
     outbox = Outbox(out)
-    with FileLock(out / ".mlflow.lock"):
+    with locked(out / ".mlflow.lock"):
         outbox.discard(_finished_locally(out))
         if not (waiting := outbox.waiting()):
             return
@@ -79,9 +88,9 @@ def mirror(out: Path, illustrate: RowPictures, progress: Progress) -> None:
                     advance()
         except Exception as error:  # The results are on disk, and no fault of MLflow's may fail the run.
             uri = tracking_uri(out)
-            reason = describe(error).replace(urlsplit(uri).netloc, urlsplit(without_password(uri)).netloc)
+            reason = without_password(describe(error), uri)
             progress.warn(
-                f"MLflow at {without_password(uri)} did not take {count(len(outbox.waiting()), 'row')}. "
+                f"MLflow at {without_password(uri, uri)} did not take {count(len(outbox.waiting()), 'row')}. "
                 f"They are kept, and the next run with this --out sends them. {reason[:400]}"
             )
 

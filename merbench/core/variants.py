@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from merbench.core import grids
+from merbench.core.cache.fingerprints import Fingerprinter
 from merbench.core.errors import InputError, MethodError, located
 from merbench.core.experiment import SLOTS, Choice, Experiment, PipelineTable
-from merbench.core.fingerprints import Fingerprinter
 from merbench.core.parameters import parameters_of
 from merbench.core.pipeline import Pipeline
 from merbench.core.registry import Registry

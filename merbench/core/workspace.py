@@ -1,43 +1,27 @@
-"""What one process needs in order to call stages: the cache, the device, its memory of recent results, and seeds."""
+"""What one process needs in order to call stages: the cache, the device, and its memory of recent results."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-import random
-import sys
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
-import numpy as np
 from cachetools import LRUCache
 
-from merbench.core.cache import Cache
+from merbench.core.cache.store import Cache
 from merbench.core.context import Context, Records
 from merbench.core.devices import Device
 from merbench.core.errors import MethodError
+from merbench.core.isolation.watching import Watcher
+from merbench.core.seeds import derive_seed, seeded
 from merbench.core.stage import Stage
 
 T = TypeVar("T")
 MEMORY_BYTES = 512 * 2**20
-
-
-def derive_seed(*parts: object) -> int:
-    """The same on every machine and in every process, whatever was computed before."""
-    return int.from_bytes(hashlib.sha256(json.dumps(parts).encode()).digest()[:4]) >> 1
-
-
-@contextmanager
-def global_generators_kept() -> Iterator[None]:
-    """Stages are run with the global generators seeded; the caller of `merbench.run` gets their own states back."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002
+_GIVE_ARRAYS = ("extract", "transform", "adapt", "pairwise")
 
 
 @dataclass
@@ -50,7 +34,9 @@ class Running:
     trusted: set[Stage] | None
 
     def __call__(self, method: str, *args: Any, **options: Any) -> Any:
-        return self.stage.call(self.instance, method, *args, context=self.context, **options)
+        output = self.stage.call(self.instance, method, *args, context=self.context, **options)
+        # It may be a buffer in the method's module, which the next call fills again and the runner resets.
+        return copy.deepcopy(output) if self.stage.code.own_modules and method in _GIVE_ARRAYS else output
 
     def check_code(self) -> None:
         """By the end of its first call a stage has imported its code, which must be what its key describes."""
@@ -71,6 +57,10 @@ class Workspace:
     _trusted: set[Stage] = field(default_factory=set)
     _memory: LRUCache[str, tuple[Any, int]] = field(default_factory=lambda: LRUCache(MEMORY_BYTES, lambda e: e[1]))
 
+    @cached_property
+    def watcher(self) -> Watcher:
+        return Watcher(self.cache)
+
     def recall(self, key: str, make: Callable[[], T], size: Callable[[T], int]) -> T:
         """`make()`, unless its result is still in memory."""
         if key not in self._memory:
@@ -79,15 +69,18 @@ class Workspace:
         return self._memory[key][0]
 
     @contextmanager
-    def running(self, stage: Stage, seed: int, place: str, records: Records, **context: Any) -> Iterator[Running]:
+    def running(
+        self, stage: Stage, seed: int, place: str, records: Records, *, in_fold: bool = True, **context: Any
+    ) -> Iterator[Running]:
         """Build a stage for one clip or fold. Whatever goes wrong inside is blamed on it."""
-        derived = derive_seed(seed if "seed" in stage.traits.uses else None, place, stage.kind)
-        random.seed(derived)
-        np.random.seed(derived)  # noqa: NPY002
-        if torch := sys.modules.get("torch"):
-            torch.manual_seed(derived)
-        given = Context(derived, *self.device, uses=stage.traits.uses, records=records, name=stage.name, **context)
-        with stage.blamed():
+        uses = stage.uses(in_fold=in_fold)
+        derived = derive_seed(seed if "seed" in uses else None, place, stage.kind)
+        given = Context(derived, *self.device, uses=uses, records=records, name=stage.name, **context)
+        with (
+            stage.blamed(),
+            self.watcher.isolating(stage.watched, stage.target, stage.arguments, records, in_fold=in_fold),
+            seeded(stage, derived, records, counts="seed" in uses),
+        ):
             run = Running(stage, stage.build(derived), given, None if self.verified else self._trusted)
             yield run
         run.check_code()

@@ -115,7 +115,11 @@ def _entries(results: Results) -> Iterator[Entry]:
         if classified:
             people, labels, guesses, seeds = (column[positions[identity]] for column in columns)
             tally = Tally.of_arrays(
-                np.where(people == "", "", pd.factorize(people)[0].astype(str)), labels, guesses, seeds
+                np.where(people == "", "", pd.factorize(people)[0].astype(str)),
+                labels,
+                guesses,
+                seeds,
+                random=records[identity]["random"],
             )
         yield Entry(row_name(line), results, line, records[identity], own, positions[identity], tables, tally)
 

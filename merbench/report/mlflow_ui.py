@@ -3,9 +3,7 @@
 import http.client
 import json
 import os
-import signal
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +14,8 @@ from urllib.parse import quote
 from merbench.core import tracking
 from merbench.core.errors import InputError, describe
 from merbench.core.results import IDENTITY, Results, load
+from merbench.core.storage import writing
+from merbench.report import tethered
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 5000
@@ -38,8 +38,9 @@ def views(out: Path) -> dict[str, dict[str, str]]:
                 client.set_experiment_tag(number, f"mlflow.sharedViewState.{VIEW}", _table_view(results))
                 links[name] = _links(results, number, tracking.finished_runs(client, number))
     except Exception as error:
-        place = tracking.without_password(tracking.tracking_uri(out))
-        raise InputError(f"MLflow at {place} does not answer: {describe(error)[:400]}") from None
+        uri = tracking.tracking_uri(out)
+        message = tracking.without_password(f"MLflow at {uri} does not answer: {describe(error)}", uri)
+        raise InputError(message[:500]) from None
     if not links:
         raise InputError(f"MLflow has none of the results in {out}. Run an experiment again to send them.")
     return links
@@ -52,18 +53,20 @@ def serving(
     """Yields the server's address and, unless it is somebody else's server, a function that waits for its end."""
     uri = tracking.tracking_uri(out)
     if uri.startswith("http"):
-        yield tracking.without_password(uri).rstrip("/"), None
+        yield tracking.without_password(uri, uri).rstrip("/"), None
         return
     port = _free_port(port)
     starting()
     # One worker and no job runner start in a quarter of the time, and take a sixth of the memory.
-    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri, "--no-serve-artifacts"]
+    command = [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts"]
     command += ["--default-artifact-root", (out / "mlflow-artifacts").as_uri()]
     command += ["--host", HOST, "--port", str(port), "--workers", "1"]
     environment = tracking.ENVIRONMENT | dict(os.environ) | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    # Every user of the machine can read a command line, and the URI may hold a password.
+    environment["MLFLOW_BACKEND_STORE_URI"] = uri
     log = out / ".mlflow-server.log"
-    with log.open("wb") as stream:
-        server = subprocess.Popen(command, env=environment, stdout=stream, stderr=stream, start_new_session=True)
+    with writing(log), log.open("wb") as stream:
+        server = tethered.start(command, environment, stream)
     try:
         deadline = time.monotonic() + START_SECONDS
         while not _answers(port):
@@ -72,12 +75,7 @@ def serving(
             time.sleep(0.2)
         yield f"http://{HOST}:{port}", server.wait
     finally:
-        with suppress(ProcessLookupError):
-            if sys.platform == "win32":
-                subprocess.run(["taskkill", "/F", "/T", "/PID", str(server.pid)], check=False)
-            else:
-                os.killpg(server.pid, signal.SIGTERM)
-        server.wait()
+        tethered.stop(server)
 
 
 def _table_view(results: Results) -> str:

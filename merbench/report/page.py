@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from merbench import __version__
+from merbench.core.differences import differences
 from merbench.core.identity import loose
 from merbench.core.metrics import confusion
+from merbench.core.result_folders import MARKER
 from merbench.core.selection import is_oracle
-from merbench.core.uncertainty import LEVEL, holm_tests
+from merbench.core.uncertainty import LEVEL
 from merbench.report import tables
 from merbench.report.comparisons import Comparison, Entry
 from merbench.report.sketches import MAX_LABELLED_CLASSES, shade
@@ -39,6 +40,7 @@ def html(comparisons: Sequence[Comparison]) -> str:
         sections=list(map(_section, comparisons)),
         runs=[_run(run) for run in runs.values()],
         tables=tables,
+        marker=MARKER,
         synthetic=SYNTHETIC,
         version=__version__,
     )
@@ -51,7 +53,7 @@ def _section(comparison: Comparison) -> dict[str, Any]:
         "comparison": comparison,
         "rankings": [_ranking(comparison, oracle, rows) for oracle, rows in comparison.rankings()],
         "more": len(entries) > DETAILED,
-        "grids": [grid for grid in (_pairwise(best), _by_database(comparison, best), _by_subject(best)) if grid],
+        "grids": [grid for grid in (_pairwise(comparison), _by_database(comparison, best), _by_subject(best)) if grid],
         "confusions": [grid for entry in best if (grid := _confusion(entry))],
         "sweeps": list(_sweeps(comparison)),
         "curves": [curve for entry in entries[:DETAILED] for curve in _curves(entry)],
@@ -93,19 +95,20 @@ def _grid(
     return {"title": title, "note": note, "corner": corner, "columns": columns, "rows": rows}
 
 
-def _pairwise(entries: list[Entry]) -> dict[str, Any] | None:
-    honest = [(entry.name, entry.tally) for entry in entries if entry.tally and not is_oracle(entry.line["selection"])]
-    if len(honest) < 2:
+def _pairwise(comparison: Comparison) -> dict[str, Any] | None:
+    honest = [(e.name, e.tally) for e in comparison.entries if e.tally and not is_oracle(e.line["selection"])]
+    if len(honest) < 2 or next(iter(comparison.columns)) != "uf1":
         return None
-    pairs = list(combinations(range(len(honest)), 2))
-    p = dict(zip(pairs, holm_tests([(honest[i][1], honest[j][1]) for i, j in pairs]), strict=True))
+    p = differences([tally for _, tally in honest], DETAILED).pairs
 
     def cell(i: int, j: int) -> Cell:
-        return _cell("<0.001" if p[i, j] < 0.001 else f"{p[i, j]:.3f}", 0.7 * (p[i, j] < LEVEL)) if i < j else _cell("")
+        if np.isnan(p[i, j]):
+            return _cell("not tested" * (i < j))
+        return _cell("<0.001" if p[i, j] < 0.001 else f"{p[i, j]:.3f}", 0.7 * (p[i, j] < LEVEL))
 
-    rows = [(f"{i + 1}. {name}", [cell(i, j) for j in range(1, len(honest))]) for i, (name, _) in enumerate(honest)]
-    note = "The p-value of each gap in UF1, Holm-corrected over all these pairs. Dark cells are below 0.05."
-    return _grid("Pairwise tests", note, "", [str(j + 1) for j in range(1, len(honest))], rows)
+    rows = [(f"{i + 1}. {honest[i][0]}", [cell(i, j) for j in range(1, len(p))]) for i in range(len(p))]
+    note = "The p-value of each gap in UF1, which allows for all the rows of the ranking. Dark cells are below 0.05."
+    return _grid("Pairwise tests", note, "", [str(j + 1) for j in range(1, len(p))], rows)
 
 
 def _by_database(comparison: Comparison, entries: list[Entry]) -> dict[str, Any] | None:

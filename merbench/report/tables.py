@@ -9,14 +9,15 @@ from typing import Any
 
 import pandas as pd
 
+from merbench.core.result_folders import MARKER
 from merbench.report.comparisons import Comparison
-from merbench.report.terminal import SYNTHETIC, heading
+from merbench.report.terminal import MARKS, SYNTHETIC, heading, untested_lines, verdict
 
-MARKER = "Written by merbench report"
 ORACLE = "Picked on test data"
 KEY = (
-    "≈ marks a row that can't be told from the best row with predictions (paired test by subject, Holm-corrected p ≥ "
-    "0.05), T a transductive row, and P one whose sides share people. 95% is the interval from resampling subjects, "
+    "≈ marks a row that can't be told from the best row with predictions (p ≥ 0.05 in one paired test of all rows, by "
+    "subject), and ? one that was not tested. T marks a transductive row, P one whose sides share people, and W one "
+    "that starts from weights of unknown origin. 95% is the interval from resampling subjects and seeds, "
     "and ± the standard deviation over seeds. F is 2PR/(P+R) of the mean precision and recall. Last and Median are "
     "the UF1 without peeking: of the last checkpoint, and of the median grid point."
 )
@@ -43,11 +44,11 @@ def column_title(column: str) -> str:
 
 
 def rank_text(row: dict[str, Any]) -> str:
-    return "≈" * (row.get("tied") is True and not row["leads"]) + f"{row['rank']:.0f}" if known(row["rank"]) else ""
+    return ("" if row["leads"] else verdict(row)) + f"{row['rank']:.0f}" if known(row["rank"]) else ""
 
 
 def selection_text(row: dict[str, Any]) -> str:
-    return str(row["selection"] + " T" * (row.get("transductive") is True) + " P" * (row.get("shared_people") is True))
+    return " ".join([row["selection"], *(mark for column, (mark, _) in MARKS.items() if row.get(column) is True)])
 
 
 def score_text(row: dict[str, Any], column: str) -> str:
@@ -61,6 +62,10 @@ def interval_text(row: dict[str, Any]) -> str:
 
 def citations(comparison: Comparison) -> list[str]:
     return list(dict.fromkeys(comparison.board["citation"].dropna())) if "citation" in comparison.board else []
+
+
+def not_tested(comparison: Comparison) -> list[str]:
+    return untested_lines(comparison.board[~comparison.board["leads"]])
 
 
 def cells(comparison: Comparison, rows: pd.DataFrame) -> list[list[str]]:
@@ -81,7 +86,8 @@ def _title(comparison: Comparison, oracle: bool) -> str:
 
 
 def _footnotes(comparison: Comparison) -> list[str]:
-    return [SYNTHETIC] * comparison.synthetic + [f"({n}) {text}" for n, text in enumerate(citations(comparison), 1)]
+    sources = [f"({n}) {text}" for n, text in enumerate(citations(comparison), 1)]
+    return [*[SYNTHETIC] * comparison.synthetic, *not_tested(comparison), *sources]
 
 
 def markdown(comparisons: Sequence[Comparison]) -> str:

@@ -22,9 +22,13 @@ if TYPE_CHECKING:
 MAX_LINES = 40
 SYNTHETIC = "SYNTHETIC DATA: drawn faces. These scores say nothing about real micro-expressions."
 HEADINGS = {"uf1": "UF1", "uar": "UAR", "accuracy": "Accuracy"}
-_MARKS = {
+MARKS = {
     "transductive": ("T", "transductive: an adapter learned from the unlabelled test data"),
     "shared_people": ("P", "the training and test sides share people"),
+    "unknown_weights": (
+        "W",
+        "it starts from weights of unknown origin, which may have been trained on the test subjects",
+    ),
 }
 
 
@@ -64,9 +68,13 @@ def show_results(results: Results) -> None:
             if len(rows) > MAX_LINES:
                 screen.print(f"… and {count(len(rows) - MAX_LINES, 'more row')} in leaderboard.csv")
     screen.print()
-    if "tied" in board and board["task"].nunique() == 1 and (board["tied"] & (board["rank"] > 1)).any():
-        screen.print("≈ = can't be told from the leader (paired test by subject, Holm-corrected p ≥ 0.05)")
-    for column, (mark, meaning) in _MARKS.items():
+    if board["task"].nunique() == 1:
+        behind = board[board["rank"] > 1]
+        if "≈" in map(verdict, behind.to_dict("records")):
+            screen.print("≈ = can't be told from the leader (p ≥ 0.05 in one paired test of all rows, by subject)")
+        for line in untested_lines(behind):
+            screen.print(line, soft_wrap=True)
+    for column, (mark, meaning) in MARKS.items():
         if board[column].any():
             screen.print(f"{mark} = {meaning}")
     row_notes = _grouped((note, row) for row in results.run["rows"] for note in row["notes"])
@@ -76,6 +84,19 @@ def show_results(results: Results) -> None:
         screen.print(f"Failed: {failure}", style="red", soft_wrap=True)
     if any(row["traceback"] for row in results.failures):
         screen.print("The tracebacks are in run.json.")
+
+
+def verdict(row: Mapping[str, Any]) -> str:
+    """Give the sign before a rank: ≈ for a tie with the leader, ? where that wasn't tested, and none if worse."""
+    if row.get("tied") is True:
+        return "≈"
+    return "?" if isinstance(reason := row.get("untested"), str) and reason else ""
+
+
+def untested_lines(rows: pd.DataFrame) -> list[str]:
+    """Explain the question marks of some rows."""
+    reasons = dict.fromkeys(row["untested"] for row in rows.to_dict("records") if verdict(row) == "?")
+    return [f"? = not tested, because {' or because '.join(reasons)}."] if reasons else []
 
 
 def _peeked(rows: pd.DataFrame) -> pd.Series:
@@ -97,7 +118,9 @@ def _show_by_task(screen: Console, results: Results) -> None:
     for (peeked, score), rows in wide.groupby([_peeked(wide), "score"], sort=False):
         rows, percent = rows.head(MAX_LINES), score.partition("_")[0] in HEADINGS
         screen.print(f"\n{_title(results, heading(score) + ' in %' * percent, bool(peeked))}", style="bold")
-        names = [row_name(row) + " T" * row["transductive"] for _, row in rows.iterrows()]
+        names = [
+            row_name(row) + " T" * row["transductive"] + " W" * row["unknown_weights"] for _, row in rows.iterrows()
+        ]
         columns = {
             task.replace("->", "\n→") + " P" * (task in shared): [
                 "failed" if value != value else f"{100 * value:.1f}" if percent else f"{value:.3f}"
@@ -163,14 +186,13 @@ def _by_dataset(results: Results, task: str, width: int) -> pd.DataFrame:
 
 
 def _leaderboard(rows: pd.DataFrame, scores: list[str], by_dataset: pd.DataFrame) -> Table:
-    ties = rows["tied"] & (rows["rank"] > 1) if "tied" in rows else [False] * len(rows)
     columns: dict[str, Any] = {
-        "#": [f"{'≈' * tied}{rank}" for tied, rank in zip(ties, rows["rank"], strict=True)],
+        "#": [f"{verdict(row) * (row['rank'] > 1)}{row['rank']}" for row in rows.to_dict("records")],
         "Pipeline": rows["pipeline"],
     }
     if (rows["variant"] != "default").any():
         columns["Variant"] = rows["variant"].replace("default", "")
-    marks = [[mark for column, (mark, _) in _MARKS.items() if row[column]] for _, row in rows.iterrows()]
+    marks = [[mark for column, (mark, _) in MARKS.items() if row[column]] for _, row in rows.iterrows()]
     columns["Selection"] = [" ".join([rule, *letters]) for rule, letters in zip(rows["selection"], marks, strict=True)]
     numbers = {heading(name): rows[name] for name in scores}
     for column, name in (("uf1_last", "UF1\nlast epoch"), ("uf1_median", "UF1\nmedian point")):

@@ -17,7 +17,7 @@ def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
     """In the format of a run, so that ``merbench report`` takes them."""
     predictions = pd.concat([row.predictions.assign(**row.identity) for row in rows], ignore_index=True)
     synthetic = bool((predictions["synthetic"].str.lower() == "true").any())
-    marks = {"transductive": False, "shared_people": False, "synthetic": synthetic}
+    marks = {"transductive": False, "shared_people": False, "unknown_weights": False, "synthetic": synthetic}
     lines = [{k: v for k, v in row.summary().items() if k not in ("notes", "missing_clips")} | marks for row in rows]
     tasks = list(dict.fromkeys(row.identity["task"] for row in rows))
     board = ranked(pd.DataFrame(lines), COLUMNS, tasks, [None] * len(rows)).reset_index(drop=True)
@@ -44,7 +44,9 @@ def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
         },
         "data": {name: {"source": name} for name in predictions["dataset"].unique()},
         "versions": {"merbench": __version__},
-        "rows": [row.identity | {"fingerprint": _fingerprint(row), "notes": row.notes} for row in rows],
+        "rows": [
+            row.identity | {"fingerprint": _fingerprint(row), "random": False, "notes": row.notes} for row in rows
+        ],
         "failures": [],
         "notes": list(dict.fromkeys(note for row in rows for note in row.notes)),
     }

@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import cloudpickle
-
 from merbench.core.errors import InputError, MethodError, describe
+from merbench.core.isolation.scopes import dumps, entered
 from merbench.core.registry import Entry, Registry
 from merbench.core.workers import ProcessPoolExecutor, start_pool
 from merbench.testing.checks import checks_for
-from merbench.testing.trials import Candidate, Failure, Skip
+from merbench.testing.trials import Candidate, Failure, NotDeclared, Skip
 
 TIME_LIMIT = 60.0
 _PACKAGE = Path(__file__).parents[1]
@@ -70,15 +69,17 @@ class Checker:
             return Report(entry.title, [Verdict("can be found and imported", "failed", problem)])
         verdicts = []
         for position, name in enumerate(checks_for(entry.kind)):
-            verdicts.append(verdict := self._attempt(entry, dict(parameters or {}), name))
+            if (verdict := self._attempt(entry, dict(parameters or {}), name)) is None:
+                continue
+            verdicts.append(verdict)
             # Every later check rests on the first two: that it builds, and that it answers at all.
             if verdict.status != "passed" and (position < 2 or verdict.check != name):
                 break
         return Report(entry.title, verdicts)
 
-    def _attempt(self, entry: Entry, parameters: dict[str, Any], name: str) -> Verdict:
+    def _attempt(self, entry: Entry, parameters: dict[str, Any], name: str) -> Verdict | None:
         try:
-            payload = cloudpickle.dumps((entry, parameters, Path.cwd()))
+            payload = dumps((entry, parameters, Path.cwd()))
         except (pickle.PicklingError, TypeError) as error:
             cause = "Its class holds a lock, a file or the like. Create that inside a method."
             return Verdict("survives being sent to a worker", "failed", f"{describe(error)}. {cause}")
@@ -111,10 +112,13 @@ def _warm_up() -> None:
     """Starting the worker and importing this module don't count against a method's time."""
 
 
-def _run_check(payload: bytes, name: str) -> Verdict:
+def _run_check(payload: bytes, name: str) -> Verdict | None:
     try:
         entry, parameters, folder = pickle.loads(payload)
-        checks_for(entry.kind)[name](Candidate(entry.kind, entry.load(), parameters, folder))
+        with entered(entry.plugin):
+            checks_for(entry.kind)[name](Candidate(entry.kind, entry.load(), parameters, folder))
+    except NotDeclared:
+        return None
     except Skip as skip:
         return Verdict(name, "skipped", str(skip))
     except (Failure, InputError, MethodError) as error:

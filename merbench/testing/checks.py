@@ -9,8 +9,9 @@ import numpy as np
 from merbench import InputError
 from merbench.core import contracts, corpus, folds
 from merbench.core.errors import describe
-from merbench.core.stage import Traits
+from merbench.core.traits import Traits
 from merbench.testing import inputs
+from merbench.testing.capabilities import CAPABILITIES
 from merbench.testing.trials import Candidate, Failure, Skip, contents
 
 Check = Callable[[Candidate], object]
@@ -182,4 +183,5 @@ def checks_for(kind: str) -> dict[str, Check]:
         checks["leaves its input alone"] = leaves_input_alone
     if kind not in ("dataset", "protocol"):
         checks["gives finite output on flat input"] = finite_on_flat_input
-    return checks | _BY_KIND.get(kind, {})
+    optional = {name: check for name, (check, kinds) in CAPABILITIES.items() if kind in kinds}
+    return checks | _BY_KIND.get(kind, {}) | optional

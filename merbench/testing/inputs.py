@@ -27,6 +27,11 @@ def clip(number: int = 0, *, flat: bool = False) -> Clip:
     return loaded.replace(frames=np.full_like(frames, 128) if flat else frames, apex=sample.apex)
 
 
+def long_video() -> Clip:
+    """A face that makes an expression now and then."""
+    return next(iter(Synthetic(subjects=1, clips=3, height=HEIGHT, width=WIDTH).videos())).load()
+
+
 def portrait(*, flat: bool = False) -> Clip:
     """`clip` with room around the face, as a face detector needs."""
     face = clip(flat=flat)

@@ -13,7 +13,7 @@ import numpy as np
 from merbench import Array, Clip, Context, InputError, Sample
 from merbench.core import contracts, corpus, folds
 from merbench.core.parameters import REQUIRED, checked_arguments, parameters_of
-from merbench.core.stage import Traits, accepts
+from merbench.core.traits import Traits, accepts
 from merbench.testing import inputs
 
 Inputs = dict[str, Any]
@@ -27,16 +27,21 @@ class Skip(Exception):
     """Says why the check doesn't apply."""
 
 
+class NotDeclared(Exception):
+    """The method doesn't offer what the check is about, so the check isn't even listed."""
+
+
 @dataclass
 class Candidate:
     kind: str
     target: type
     parameters: dict[str, Any]
     folder: Path
+    illustrated: bool = False
 
     def build(self, *, quick: bool = True) -> Any:
         """With the class's ``check_parameters`` if `quick`."""
-        given = (dict(getattr(self.target, "check_parameters", {})) if quick else {}) | self.parameters
+        given = self._given(quick=quick)
         known = parameters_of(self.target)
         if missing := [
             name for name, parameter in known.items() if parameter.default is REQUIRED and name not in given
@@ -50,6 +55,13 @@ class Candidate:
         except InputError as error:
             raise Skip(f"{error} To check it, add --set NAME=VALUE.") from None
 
+    def setting(self, name: str) -> Any:
+        """The value that `build` gives a parameter."""
+        return self._given(quick=True).get(name, parameters_of(self.target)[name].default)
+
+    def _given(self, *, quick: bool) -> dict[str, Any]:
+        return (dict(getattr(self.target, "check_parameters", {})) if quick else {}) | self.parameters
+
     @cached_property
     def traits(self) -> Traits:
         return Traits.of(self.kind, self.build())
@@ -57,7 +69,9 @@ class Candidate:
     def call(self, instance: Any, method: str, *args: Any, **options: Any) -> Any:
         if accepts(instance, method, "context"):
             groups = np.arange(inputs.FEATURES) // 8 if self.kind == "adapter" else None
-            options["context"] = Context(classes=("a", "b", "c"), groups=groups, uses=self.traits.uses)
+            options["context"] = Context(
+                classes=("a", "b", "c"), groups=groups, uses=self.traits.uses_in_fold, illustrated=self.illustrated
+            )
         return getattr(instance, method)(*args, **options)
 
     def inputs(self, number: int = 0, *, flat: bool = False) -> Inputs:

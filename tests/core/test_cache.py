@@ -11,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import merbench
-from merbench.core.cache import Cache, Stored, make_key
+from merbench.core.cache.keys import make_key
+from merbench.core.cache.store import Cache, Stored
 from merbench.core.context import Records
 
-from helpers import BI_WOOF, TINY, blobs, experiment, feature_table, write_plugin
+from helpers import BI_WOOF, TINY, answers, blobs, experiment, feature_table, write_plugin
 
 CONSTANT = """
 class {name}:
@@ -25,10 +26,6 @@ class {name}:
 
 def entries(folder, stage="*"):
     return {path: path.stat().st_mtime_ns for path in folder.glob(f"cache/{stage}/*/*.npz")}
-
-
-def answers(results):
-    return results.predictions.groupby("pipeline")["prediction"].agg(lambda column: "".join(set(column))).to_dict()
 
 
 def test_editing_a_plugin_recomputes_its_results_and_no_others(run, tmp_path):
@@ -162,5 +159,7 @@ def test_a_full_disk_is_named_and_a_rerun_resumes(run, monkeypatch, tmp_path):
         patch.setattr(Path, "write_bytes", fill)
         with pytest.raises(merbench.InputError, match="No space left on device"):
             run(experiment(TINY, p=BI_WOOF), "out")
-    assert merbench.dry_run(experiment(TINY, p=BI_WOOF), tmp_path / "out").work["flows"] == (24, 16)
+    flows = len(entries(tmp_path / "out", "flow"))
+    assert 0 < flows < 24
+    assert merbench.dry_run(experiment(TINY, p=BI_WOOF), tmp_path / "out").work["flows"] == (24, flows)
     assert run(experiment(TINY, p=BI_WOOF), "out").predictions.equals(run(experiment(TINY, p=BI_WOOF)).predictions)

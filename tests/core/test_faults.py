@@ -1,6 +1,6 @@
 """Methods that fail, runs that are killed, and runs that meet."""
 
-import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,7 +12,7 @@ import pytest
 import merbench
 from merbench.core import tracking
 
-from helpers import BI_WOOF, TINY, command, experiment, feature_table, merbench_process, write_plugin
+from helpers import BI_WOOF, TINY, command, constant_plugin, experiment, feature_table, merbench_process, write_plugin
 
 
 @pytest.mark.parametrize(
@@ -71,13 +71,35 @@ def test_the_exit_status_is_1_when_every_row_fails(cli, tmp_path):
     assert "k = 99, and there are only 36 training rows" in result.stdout
 
 
+@pytest.mark.parametrize(
+    ("jobs", "hang"), [(1, "time.sleep(600)"), (2, "re.match('(a*)*b', 'a' * 99)")], ids=["asleep", "holding the GIL"]
+)
+def test_a_method_that_hangs_fails_only_its_row_and_says_where(run, tmp_path, jobs, hang):
+    plugin = constant_plugin(tmp_path / "p.py", 0, "import re, time", hang)
+    spec = experiment(
+        feature_table(tmp_path / "f.npz"), hung={"classifier": "constant"}, good={"classifier": "majority"}
+    )
+    results = run(spec | {"timeout": 2}, "out", plugins=[plugin], jobs=jobs, failing=True)
+    assert results.leaderboard["pipeline"].tolist() == ["good"]
+    assert "did not end within 2 s" in results.failures[0]["error"]
+    assert re.search(r'p\.py", line \d+ in fit', results.failures[0]["traceback"])
+    assert not list(tmp_path.glob("out/cache/.run-*"))
+
+
+@pytest.mark.parametrize("timeout", [0, -1, "1h", True, float("inf"), float("nan")])
+def test_a_timeout_is_a_number_of_seconds(run, timeout):
+    with pytest.raises(merbench.InputError, match="timeout: write the seconds"):
+        run(experiment(TINY, p=BI_WOOF) | {"timeout": timeout})
+
+
 @pytest.fixture
 def slow_experiment(tmp_path):
     body = """
-    import os, time
+    import time
+    from pathlib import Path
     class Slow:
         def fit(self, X, y, context):
-            time.sleep(float(os.environ.get("DELAY", 0)))
+            time.sleep(0.7 * Path(__file__).with_name("slowly").exists())
             self.rng = context.rng
         def predict(self, X): return self.rng.integers(3, size=len(X))
     """
@@ -93,9 +115,8 @@ def slow_experiment(tmp_path):
 @pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
 def test_an_interrupted_run_resumes_with_the_same_predictions(run, slow_experiment, out, how):
     arguments = [*slow_experiment, "--out", out, "--jobs", 2]
-    process = subprocess.Popen(
-        command(*arguments), env=os.environ | {"DELAY": "0.7"}, stderr=subprocess.PIPE, text=True
-    )
+    (slowly := out.with_name("slowly")).touch()
+    process = subprocess.Popen(command(*arguments), stderr=subprocess.PIPE, text=True)
     while not list(out.glob("cache/fold/*/*.npz")):
         assert process.poll() is None
         time.sleep(0.05)
@@ -106,6 +127,7 @@ def test_an_interrupted_run_resumes_with_the_same_predictions(run, slow_experime
         assert (process.returncode, "Traceback" in errors) == (130, False)
     finished = {path: path.stat().st_mtime_ns for path in out.glob("cache/fold/*/*.npz")}
     assert len(finished) < 12
+    slowly.unlink()
 
     resumed = run(slow_experiment[1], "out", plugins=[slow_experiment[3]])
     assert all(path.stat().st_mtime_ns == written for path, written in finished.items())

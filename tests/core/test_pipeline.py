@@ -23,15 +23,16 @@ def frame_folders(tmp_path, apex="13"):
     return {"use": "manifest", "path": str(tmp_path / "m.csv")}
 
 
-def test_an_annotated_apex_costs_two_decoded_frames_a_clip(run, tmp_path, monkeypatch):
+def test_an_annotated_apex_costs_three_decoded_frames_a_clip(run, tmp_path, monkeypatch):
     decoded, read = [], media.read_image
     monkeypatch.setattr(media, "read_image", lambda path: decoded.append(path.name) or read(path))
     sweep = {"flow": ["lucas-kanade", "farneback"]}
     spec = experiment(frame_folders(tmp_path), p=BI_WOOF | {"preprocess": "resize", "sweep": sweep})
     run(spec, "out")
-    assert decoded == ["img10.png", "img13.png"] * 6
+    # The search for copies looks at each first frame.
+    assert decoded == ["img10.png"] * 6 + ["img10.png", "img13.png"] * 6
     run(spec, "out")
-    assert len(decoded) == 12
+    assert len(decoded) == 18
 
 
 @pytest.mark.parametrize("apex", ["", "/", "10", "99"])
@@ -165,3 +166,34 @@ def test_a_clips_frames_are_freed_without_waiting_for_the_garbage_collector(run,
         gc.enable()
     assert len(alive) >= 6
     assert max(alive) <= 2
+
+
+def test_a_sequence_past_the_limit_fails_its_row_before_any_flow_is_estimated(run, tmp_path):
+    body = """
+    class Large:
+        def process(self, clip): return Clip(LazyFrames(70, lambda t: np.zeros((1000, 1000), np.uint8)))
+    class Never:
+        def estimate(self, first, second): raise AssertionError
+    """
+    plugin = write_plugin(tmp_path / "p.py", body, preprocessors={"large": "Large"}, flow_estimators={"never": "Never"})
+    large = {"preprocess": "large", "flow": "never", "features": "osf", "classifier": "svm"}
+    results = run(experiment(TINY, large=large, small=BI_WOOF), plugins=[plugin], failing=True)
+    assert "69 flows of 1000×1000 would take 526 MiB, and the limit is 512 MiB" in results.failures[0]["error"]
+    assert results.leaderboard["pipeline"].tolist() == ["small"]
+
+
+def test_an_extractor_that_spoils_its_sequence_spoils_no_others(run, tmp_path):
+    body = """
+    class Spoiling:
+        consumes = "flow-sequence"
+        def extract(self, flows):
+            for flow in flows: flow.field[:] = 0
+            return np.ones(2)
+    """
+    plugin = write_plugin(tmp_path / "p.py", body, feature_extractors={"spoiling": "Spoiling"})
+    plain = BI_WOOF | {"features": "fhoof", "postflow": "median-centre"}
+    after = run(experiment(TINY, first=plain | {"features": "spoiling"}, p=plain), plugins=[plugin]).predictions
+    assert (
+        after.query("pipeline == 'p'")["prediction"].tolist()
+        == run(experiment(TINY, p=plain)).predictions["prediction"].tolist()
+    )

@@ -54,7 +54,7 @@ def test_the_files_have_the_documented_columns_and_read_back_whole(run):
     assert predictions["synthetic"].all()
     loaded = merbench.load(results.folder)
     assert loaded.run == results.run
-    assert (loaded.run["format_version"], loaded.run["synthetic"], loaded.run["data"]["data"]["clips"]) == (1, True, 24)
+    assert (loaded.run["format_version"], loaded.run["synthetic"], loaded.run["data"]["data"]["clips"]) == (2, True, 24)
     for name in ("leaderboard", "predictions", "scores"):
         pd.testing.assert_frame_equal(getattr(loaded, name), getattr(results, name))
 

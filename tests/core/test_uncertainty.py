@@ -6,9 +6,12 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from merbench.core.uncertainty import Tally, holm, holm_tests
+import merbench
+from benchmarks.simulated_rankings import methods, shown_worse, uf1
+from merbench.core.differences import differences
+from merbench.core.uncertainty import Tally
 
-from helpers import blobs, experiment, feature_table
+from helpers import blobs, constant_plugin, experiment, feature_table
 
 SHARES = np.array([250, 109, 83]) / 442
 
@@ -50,45 +53,91 @@ def test_the_intervals_cover_the_truth(sizes):
     assert 0.90 <= coverage <= 0.98
 
 
-def test_the_paired_test_keeps_its_level_and_has_power(sizes):
-    rng, rejected, found = np.random.default_rng(0), [], []
-    for _ in range(1000):
-        people, labels, a, b = population(rng, sizes, methods=2)
-        rejected.append(tally(people, labels, a).p_value(tally(people, labels, b), 999) < 0.05)
-        found.append(
-            tally(people, labels, a).p_value(tally(people, labels, np.where(rng.random(442) < 0.5, 0, b)), 999) < 0.05
-        )
-    print(f"a true null is rejected in {np.mean(rejected):.1%}")
-    assert np.mean(rejected) <= 0.07
-    assert np.mean(found) > 0.8
+@pytest.mark.parametrize(("subjects", "rows"), [(8, 2), (8, 10), (8, 48), (16, 30), (68, 20)])
+def test_equally_good_methods_seldom_show_a_difference(subjects, rows):
+    rng = np.random.default_rng(0)
+    shown = [shown_worse(methods(rng, rng.integers(2, 14, subjects), np.zeros(rows)), 400).any() for _ in range(400)]
+    assert np.mean(shown) <= 0.07
 
 
-def test_the_exact_test_is_scipys():
-    people, labels, a, b = population(np.random.default_rng(1), [6] * 7, methods=2)
+def test_one_method_beside_a_sweep_of_near_copies_does_not_either():
+    rng = np.random.default_rng(0)
+    pairs = (methods(rng, np.full(30, 6), np.zeros(2)) for _ in range(400))
+    assert np.mean([shown_worse([one, *[other] * 20], 400).any() for one, other in pairs]) <= 0.07
+
+
+def test_lucky_seeds_make_no_difference_and_widen_the_interval():
+    rng = np.random.default_rng(0)
+    truth = np.mean([uf1(one) for one in methods(rng, np.full(300, 6), np.zeros(200), 3, 0.6)])
+    pairs = [methods(rng, np.full(60, 6), np.zeros(2), 3, 0.6) for _ in range(300)]
+    assert np.mean([shown_worse(pair, 400).any() for pair in pairs]) <= 0.07
+    intervals = [pair[0].intervals() for pair in pairs]
+    assert np.mean([ends["uf1_low"] <= truth <= ends["uf1_high"] for ends in intervals]) >= 0.92
+
+
+def test_a_real_gap_is_found_also_beside_a_hopeless_row():
+    rng = np.random.default_rng(0)
+    found = [shown_worse(methods(rng, np.full(68, 6), np.array([0.9, 0, -4])), 400) for _ in range(100)]
+    assert np.mean(found, axis=0).tolist() == [0, pytest.approx(1, abs=0.1), 1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_two_rows_get_about_the_p_value_of_scipys_exact_swapping_test(seed):
+    people, labels, a, b = population(np.random.default_rng(seed), [12] * 9, methods=2)
 
     def gap(first, second):
-        return abs(
-            np.subtract(*(f1_score(labels, np.where(side[people], b, a), average="macro") for side in (first, second)))
+        scores = (f1_score(labels, np.where(side[people], b, a), average="macro") for side in (first, second))
+        return abs(np.subtract(*scores))
+
+    exact = stats.permutation_test((np.zeros(9), np.ones(9)), gap, permutation_type="samples", alternative="greater")
+    rows = sorted((tally(people, labels, guesses) for guesses in (a, b)), key=uf1, reverse=True)
+    assert differences(rows).to_leader[1] == pytest.approx(exact.pvalue, abs=0.03)
+
+
+@given(st.integers(0, 10**6), st.integers(6, 20), st.integers(2, 8))
+def test_the_table_of_pairs_agrees_with_the_leaderboard(seed, subjects, rows):
+    rng = np.random.default_rng(seed)
+    ranked = sorted(methods(rng, np.full(subjects, 8), rng.normal(size=rows)), key=uf1, reverse=True)
+    found = differences(ranked, rows, 500)
+    np.testing.assert_array_equal(found.pairs[0, 1:], found.to_leader[1:])
+    assert (np.diff(found.to_leader[~np.isnan(found.to_leader)]) <= 0).all()
+
+
+@pytest.mark.parametrize("rows", [2, 10, 700])
+@pytest.mark.parametrize(("subjects", "p"), [(8, 2 / 256), (6, 2 / 64), (5, np.nan)])
+def test_guessing_never_ties_with_a_perfect_classifier(subjects, p, rows):
+    people, labels = np.arange(subjects).repeat(9), np.arange(9 * subjects) % 3
+    found = differences([*[tally(people, labels, labels)] * (rows - 1), tally(people, labels, 0 * labels)])
+    assert found.to_leader[-1] == pytest.approx(p, nan_ok=True)
+    assert bool(found.untested[-1]) == (subjects == 5)
+
+
+def test_a_gap_that_five_of_six_subjects_show_is_not_tested():
+    people, labels = np.arange(6).repeat(9), np.r_[np.arange(45) % 3, [0] * 9]
+    found = differences([tally(people, labels, labels), tally(people, labels, 0 * labels)])
+    assert "fewer than 6 subjects" in found.untested[1]
+
+
+def test_a_row_that_draws_needs_three_seeds_and_one_that_does_not_needs_none(run, cli, tmp_path):
+    dice = constant_plugin(tmp_path / "dice.py", "np.random.randint(3)", name="dice")
+    plain = constant_plugin(tmp_path / "plain.py", 1, name="plain")
+    pipelines = {name: {"classifier": name} for name in ("svm", "dice", "plain")}
+    spec = experiment(feature_table(tmp_path / "f.npz", subjects=12, spread=0.3), **pipelines)
+    for seeds, verdict in (([0, 1], "<NA>"), ([0, 1, 2], "False")):
+        results = run(spec | {"seeds": seeds}, f"out{len(seeds)}", plugins=[dice, plain])
+        tied = merbench.load(results.folder).leaderboard.set_index("pipeline")["tied"]
+        assert {name: str(value) for name, value in tied.items()} == {"svm": "True", "dice": verdict, "plain": "False"}
+        cli("report", results.folder)
+        assert ("not tested, because it depends on the seed" in (results.folder / "report.md").read_text()) == (
+            len(seeds) == 2
         )
 
-    expected = stats.permutation_test(
-        (np.zeros(7), np.ones(7)), gap, permutation_type="samples", alternative="greater"
-    ).pvalue
-    assert tally(people, labels, a).p_value(tally(people, labels, b)) == pytest.approx(expected)
 
-
-@given(st.lists(st.floats(0, 1), min_size=1, max_size=12))
-def test_holm_rejects_what_its_stepwise_rule_does(p):
-    rejected = 0
-    while rejected < len(p) and sorted(p)[rejected] * (len(p) - rejected) < 0.05:
-        rejected += 1
-    assert (holm(np.array(p)) < 0.05).tolist() == [rejected > 0 and value <= sorted(p)[rejected - 1] for value in p]
-
-
-def test_a_clear_gap_survives_the_correction_for_a_large_sweep():
-    people, labels, a = population(np.random.default_rng(0), [6] * 30)
-    best = tally(people, labels, labels)
-    assert holm_tests([(best, tally(people, labels, a))] + [(best, best)] * 700)[0] < 0.05
+def test_nothing_is_tested_against_a_leader_with_one_seed(run, tmp_path):
+    table = feature_table(tmp_path / "f.npz", subjects=12, spread=0.3)
+    board = run(experiment(table, a={"classifier": "random-forest"}, b={"classifier": "majority"})).leaderboard
+    assert board["tied"].isna().all()
+    assert "the leader depends on the seed" in board["untested"][1]
 
 
 def test_the_leaderboard_has_intervals_spreads_and_ties(tmp_path, run):

@@ -1,5 +1,6 @@
 """A flow network that the user exported. The weights of FlowNet, PWC-Net and LiteFlowNet may not be shipped."""
 
+import os
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
@@ -32,7 +33,7 @@ class ONNX:
 
     def __post_init__(self) -> None:
         if not find_spec("onnxruntime"):
-            raise InputError("onnxruntime is not installed. In merbench's folder, run: pip install '.[onnx]'")
+            raise InputError('onnxruntime is not installed. In merbench\'s folder, run: pip install ".[onnx]"')
         self._session()
 
     def estimate(self, first: Array, second: Array) -> Array:
@@ -63,14 +64,14 @@ class ONNX:
         return planes[::-1] if self.channels == "bgr" else planes
 
     def _session(self) -> Any:
-        return _open(self.model, self.model.stat().st_mtime_ns)
+        return _open(self.model, self.model.stat().st_ctime_ns, self.model.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=2)
-def _open(model: Path, version: int) -> Any:
+def _open(model: Path, *version: int) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Nothing else stops it, and only before the import.
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     try:

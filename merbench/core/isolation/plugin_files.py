@@ -8,7 +8,9 @@ from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 
+from merbench.core.cache.audit import auditing, ledger
 from merbench.core.errors import InputError
+from merbench.core.isolation.scopes import entered, start_scope
 
 
 @dataclass(frozen=True)
@@ -27,15 +29,16 @@ class PluginFile:
             raise InputError(f"--plugin {path}: {error.strerror}. Give the path of a Python file.") from None
 
     def load(self) -> ModuleType:
+        """Run the file. The modules beside it are imported afresh too."""
         # The name comes from the path, so that a file called random.py shadows nothing.
         name = f"merbench_plugin_{hashlib.sha256(bytes(self.path)).hexdigest()[:12]}"
         module = ModuleType(name)
         module.__file__ = str(self.path)
         vars(module)["__plugin_source__"] = self.source
-        if str(self.path.parent) not in sys.path:
-            sys.path.append(str(self.path.parent))
+        ledger.clear(start_scope(self.path, module))
         sys.modules[name] = module
         lines = decode_source(self.source).splitlines(keepends=True)
         linecache.cache[str(self.path)] = (len(self.source), None, lines, str(self.path))
-        exec(compile(self.source, self.path, "exec"), vars(module))
+        with entered(self.path), auditing():
+            exec(compile(self.source, self.path, "exec"), vars(module))
         return module

@@ -1,0 +1,43 @@
+"""Digests of plain values and of files."""
+
+import hashlib
+import json
+import os
+from functools import lru_cache
+from pathlib import Path
+
+# (size, modification time, change time). The last catches an edit that restores the other two, as `cp -p` does.
+Stamp = tuple[int, int, int]
+
+
+def digest(*parts: object) -> str:
+    """Digest strings, numbers, and lists of them."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def make_key(stage: str, *parts: object) -> str:
+    """Make a cache key, ``STAGE/DIGEST``."""
+    return f"{stage}/{digest(*parts)}"
+
+
+def stamp_of(path: str | Path) -> Stamp | None:
+    """Say cheaply whether a file has changed. It is None for a file that isn't there."""
+    try:
+        status = os.stat(path)  # noqa: PTH116  (this runs for every file that a method opens)
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def file_digest(path: str | Path) -> str:
+    """Digest a file's bytes. It is empty for a file that can't be read."""
+    try:
+        return _read(Path(path), stamp_of(path))
+    except (OSError, ValueError):
+        return ""
+
+
+@lru_cache(maxsize=4096)
+def _read(path: Path, stamp: Stamp | None) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]

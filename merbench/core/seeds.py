@@ -1,0 +1,57 @@
+"""Derives each call's seed, and sets the global generators by it."""
+
+import hashlib
+import json
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from merbench.core.context import Records
+from merbench.core.registry import BUILT_IN
+from merbench.core.stage import Stage
+
+_OWN_GENERATORS = {"default_rng", "RandomState", "Random", "SystemRandom", "urandom"}
+
+
+def derive_seed(*parts: object) -> int:
+    """The same on every machine and in every process, whatever was computed before."""
+    return int.from_bytes(hashlib.sha256(json.dumps(parts).encode()).digest()[:4]) >> 1
+
+
+@contextmanager
+def global_generators_kept() -> Iterator[None]:
+    """Stages are run with the global generators seeded; the caller of `merbench.run` gets their own states back."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+@contextmanager
+def seeded(stage: Stage, seed: int, records: Records, *, counts: bool) -> Iterator[None]:
+    """Seed the global generators. If the experiment's seed `counts`, note in `records` whether the stage drew on it."""
+    if stage.code.own_modules and "torch" in stage.code.libraries:
+        with suppress(ImportError):  # A method that imports it only in fit() would find it unseeded, once.
+            import_module("torch")
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+    if stage.provider != BUILT_IN and (cv2 := sys.modules.get("cv2")):
+        cv2.setRNGSeed(seed)
+    certain = stage.traits.declares_uses or stage.takes_random_state or not _OWN_GENERATORS.isdisjoint(stage.code.names)
+    before = _states(torch) if counts and not certain and not records.random else None
+    yield
+    records.random |= counts and (certain or (before is not None and before != _states(torch)))
+
+
+def _states(torch: Any) -> list[Any]:
+    _, words, position, *_ = np.random.get_state()  # noqa: NPY002
+    return [random.getstate(), position, words[0], torch and torch.get_rng_state().numpy().tobytes()]

@@ -1,0 +1,225 @@
+"""The checks of what a method may offer beyond its kind's contract. Each applies only where that is declared."""
+
+import math
+import random
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from merbench import Array, Flow, InputError
+from merbench.core import contracts, corpus, folds
+from merbench.core.cache.code import code_of
+from merbench.core.metrics import COLUMNS
+from merbench.core.traits import accepts
+from merbench.testing import inputs
+from merbench.testing.trials import Candidate, Failure, NotDeclared, contents
+
+_KNOWN = {"needs": {"landmarks", "colour", "non-negative"}, "provides": {"landmarks", "face"}}
+
+
+def _declared(candidate: Candidate, *names: str) -> None:
+    if not any(hasattr(candidate.target, name) for name in names):
+        raise NotDeclared
+
+
+def _seeded(candidate: Candidate) -> Any:
+    """A new instance, with the global generators as the runner leaves them."""
+    random.seed(0)
+    np.random.seed(0)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+    return candidate.build()
+
+
+def declares_known_needs(candidate: Candidate) -> None:
+    _declared(candidate, *_KNOWN)
+    for name, known in _KNOWN.items():
+        if unknown := getattr(candidate.traits, name) - known:
+            raise Failure(f"`{name}` must be a tuple of any of {sorted(known)}, and it holds {min(unknown)!r}.")
+    if "landmarks" in candidate.traits.provides:
+        bare = {name: value.replace(landmarks=None) for name, value in candidate.inputs().items()}
+        with suppress(InputError):  # It may need a model of the user's.
+            if candidate.answer(bare).landmarks is None:
+                raise Failure("It declares that it provides landmarks, and its output has none.")
+
+
+def takes_sample_weights(candidate: Candidate) -> None:
+    if not accepts(classifier := candidate.build(), "fit", "sample_weight"):
+        raise NotDeclared
+    X, y, test = candidate.inputs().values()
+    candidate.call(classifier, "fit", X, y, sample_weight=np.linspace(0.5, 2, len(y)))
+    contracts.labels(candidate.call(classifier, "predict", test), len(test), y, "the predictions")
+
+
+def pauses_where_a_fit_would_end(candidate: Candidate) -> None:
+    if (name := candidate.traits.staged) is None:
+        raise NotDeclared
+    last, (X, y, test) = candidate.setting(name), candidate.inputs().values()
+    values = [last // 2, last] if isinstance(last, int) and last > 1 else [last]
+    classifier = _seeded(candidate)
+    paused = [_answers(candidate, classifier, test) for _ in candidate.call(classifier, "fit_staged", X, y, values)]
+    if len(paused) != len(values):
+        raise Failure(f"fit_staged() was expected to yield once for each of {values}, and it did {len(paused)} times.")
+    for value, answers in zip(values, paused, strict=True):
+        plain = _seeded(replace(candidate, parameters=candidate.parameters | {name: value}))
+        candidate.call(plain, "fit", X, y)
+        if not _close(answers, _answers(candidate, plain, test)):
+            raise Failure(
+                f"fit_staged() at {name} = {value} was expected to answer as fit() does with that value. The usual "
+                f"cause is a schedule that depends on the last value of {name}. Then declare staged = None."
+            )
+
+
+def takes_slices_of_its_matrix(candidate: Candidate) -> None:
+    if not candidate.traits.pairwise_name:
+        raise NotDeclared
+    given = candidate.inputs()
+    X, y, test = given.values()
+    classifier, both = _seeded(candidate), np.concatenate([X, test]).reshape(len(X) + len(test), -1)
+    matrix = contracts.finite_array(candidate.call(classifier, "pairwise", both, both), "the pairwise matrix")
+    part = candidate.call(classifier, "pairwise", both[: len(X)], both[: len(X)])
+    if matrix.shape != (len(both), len(both)) or not _close(matrix[: len(X), : len(X)], part):
+        raise Failure(
+            "Each entry of pairwise(A, B) was expected to depend on its two rows alone. The matrix is computed once "
+            "for all clips, so a mean or a scale over the rows would bring the test clips into the training."
+        )
+    candidate.call(classifier, "fit", X, y, pairwise=matrix[: len(X), : len(X)])
+    sliced = candidate.call(classifier, "predict", test, pairwise=matrix[len(X) :, : len(X)])
+    if not np.array_equal(sliced, candidate.answer(given, _seeded(candidate))):
+        raise Failure("It was expected to give the same answers with `pairwise` as without.")
+
+
+def scores_each_class(candidate: Candidate) -> None:
+    _declared(candidate, "predict_scores")
+    given, classifier = candidate.inputs(), candidate.build()
+    candidate.answer(given, classifier)
+    scores = contracts.finite_array(candidate.call(classifier, "predict_scores", given["test"]), "the scores")
+    if scores.shape != (shape := (len(given["test"]), len(set(given["y"])))):
+        raise Failure(f"predict_scores() was expected to give {shape}, a column for each class, not {scores.shape}.")
+
+
+def restores_its_state(candidate: Candidate) -> None:
+    _declared(candidate, "state", "load_state")
+    fitted, use = candidate.build(), "predict" if candidate.kind == "classifier" else "transform"
+    if missing := [f"{name}()" for name in ("state", "load_state", use) if not hasattr(fitted, name)]:
+        raise Failure(f"To be saved by `merbench fit`, it also needs {' and '.join(missing)}.")
+    if candidate.kind == "features":
+        test = np.stack([candidate.answer(candidate.inputs(number)) for number in range(3)])
+        candidate.call(fitted, "fit", np.concatenate([test, test[::-1]]), np.array([0, 1, 2, 0, 1, 2]))
+    else:
+        test = (given := candidate.inputs())["test"]
+        answer = candidate.answer(given, fitted)
+        if candidate.kind == "adapter" and not _close(answer.Xt, candidate.call(fitted, "transform", test)):
+            raise Failure("transform() was expected to give the test rows as adapt() gave them.")
+    state = {name: contracts.plain_array(array, name).copy() for name, array in candidate.call(fitted, "state").items()}
+    candidate.call(loaded := candidate.build(), "load_state", state)
+    if not _close(_answers(candidate, fitted, test), _answers(candidate, loaded, test)):
+        raise Failure(
+            "A new instance was expected to answer alike after load_state(). The usual cause is something that fit() "
+            "sets and state() leaves out."
+        )
+
+
+def estimates_its_time(candidate: Candidate) -> None:
+    _declared(candidate, "estimate_seconds")
+    given = candidate.inputs()
+    seconds = candidate.call(candidate.build(), "estimate_seconds", given["X"], given["y"])
+    if not 0 <= float(seconds) < math.inf:
+        raise Failure(f"estimate_seconds() was expected to give a number from 0 up, not {seconds!r}.")
+
+
+def names_each_features_region(candidate: Candidate) -> None:
+    _declared(candidate, "groups")
+    method = candidate.build()
+    output = candidate.answer(instance=method)
+    if candidate.kind == "features" and candidate.traits.learns:
+        rows = np.stack([candidate.answer(candidate.inputs(number % 3)) for number in range(6)])
+        candidate.call(method, "fit", rows, np.array([0, 1, 2, 2, 1, 0]))
+        output = candidate.call(method, "transform", rows)[0]
+    elif candidate.kind == "dataset" and not isinstance(output := output[1], np.ndarray):
+        raise NotDeclared
+    if (groups := candidate.call(method, "groups", output.size)) is not None and np.shape(groups) != (output.size,):
+        raise Failure(f"groups() was expected to give one region for each of the {output.size} features.")
+
+
+def finds_intervals(candidate: Candidate) -> None:
+    _declared(candidate, "intervals")
+    clip = candidate.seen(inputs.long_video())
+    contracts.intervals(candidate.call(candidate.build(), "intervals", clip), len(clip))
+
+
+def lists_videos_and_counts(candidate: Candidate) -> None:
+    _declared(candidate, "videos", "published")
+    dataset = candidate.build()
+    counts = dict(dataset.published()) if hasattr(dataset, "published") else {}
+    if not all(isinstance(name, str) and isinstance(number, int) for name, number in counts.items()):
+        raise Failure('published() was expected to give counts by name, such as {"clips": 164}.')
+    videos = list(map(corpus.checked, candidate.call(dataset, "videos"))) if hasattr(dataset, "videos") else []
+    corpus.check_unique(videos)
+    for video in [video for video in videos if not video.problem][:1]:
+        contracts.frame(contracts.clip(video.load()).frames[0], None)
+        if any(first > last for first, last in video.intervals):
+            raise Failure(f"Each interval of {video.id} was expected to be a first and then a last frame.")
+
+
+def fills_its_columns(candidate: Candidate) -> None:
+    import pandas as pd
+
+    _declared(candidate, "score", "measure", "columns")
+    protocol, given = candidate.build(), candidate.inputs()
+    evaluates, columns = folds.evaluated_stage(protocol), dict(getattr(protocol, "columns", COLUMNS))
+    if not columns or not set(columns.values()) <= {"high", "low"}:
+        raise Failure(f'`columns` was expected to say "high" or "low" for each score, not {columns}.')
+    outputs = {"spotter": 2.0, "intervals": np.array([[1.0, 3.0]]), "flow": Flow(np.zeros((32, 28, 2), np.float32))}
+    lines = []
+    for fold in candidate.answer(given, protocol):
+        for sample in (given["samples"][i] for i in fold.test):
+            line = {name: getattr(sample, name) for name in ("dataset", "subject", "clip", "label", "person")}
+            line |= {"fold": fold.name, "seed": 0, **({"seconds": 0.1} if evaluates == "flow" else {})}
+            answer = {"prediction": sample.label, "chosen": ""}
+            lines.append(line | (answer if evaluates == "classifier" else protocol.measure(sample, outputs[evaluates])))
+    scores = dict(protocol.score(pd.DataFrame(lines))) if hasattr(protocol, "score") else {}
+    usual = {*COLUMNS, "f_measure", "subject_accuracy"} if evaluates == "classifier" else set()
+    for column in columns.keys() - usual:
+        if not math.isfinite(scores.get(column, math.nan)):
+            raise Failure(f'score() was expected to give a finite value for its column "{column}".')
+
+
+def draws_its_pictures(candidate: Candidate) -> None:
+    if "illustrated" not in code_of(candidate.target).names:
+        raise NotDeclared
+    drawing = replace(candidate, illustrated=True)
+    if contents(drawing.answer(instance=_seeded(drawing))) != contents(candidate.answer(instance=_seeded(candidate))):
+        raise Failure("It was expected to give the same output whether or not the context is `illustrated`.")
+
+
+def _answers(candidate: Candidate, method: Any, test: Array) -> Array:
+    use = next(name for name in ("predict_scores", "predict", "transform") if hasattr(method, name))
+    return np.array(candidate.call(method, use if candidate.kind == "classifier" else "transform", test.copy()))
+
+
+def _close(a: Array, b: Array) -> bool:
+    return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=1e-4, atol=1e-6)
+
+
+_LEARNERS = ("features", "adapter", "classifier")
+_STAGES = ("preprocess", "spotter", "flow", "augmenter", *_LEARNERS)
+# Each check, with the kinds that can declare what it is about.
+CAPABILITIES: dict[str, tuple[Callable[[Candidate], None], tuple[str, ...]]] = {
+    "declares known needs": (declares_known_needs, _STAGES),
+    "takes sample weights": (takes_sample_weights, ("classifier",)),
+    "pauses where a plain fit would end": (pauses_where_a_fit_would_end, ("classifier",)),
+    "takes slices of its pairwise matrix": (takes_slices_of_its_matrix, ("classifier",)),
+    "scores each class": (scores_each_class, ("classifier",)),
+    "restores its state": (restores_its_state, _LEARNERS),
+    "estimates its time": (estimates_its_time, ("augmenter", "adapter", "classifier")),
+    "names each feature's region": (names_each_features_region, ("features", "dataset")),
+    "finds intervals": (finds_intervals, ("spotter",)),
+    "lists its videos and published counts": (lists_videos_and_counts, ("dataset",)),
+    "fills its columns": (fills_its_columns, ("protocol",)),
+    "draws its pictures": (draws_its_pictures, _STAGES),
+}
