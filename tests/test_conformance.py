@@ -71,6 +71,49 @@ class Overlapping:
     def folds(self, samples): yield Fold("one", range(len(samples)), [0])
 class ByClip:
     def folds(self, samples): yield Fold("one", range(1, len(samples)), [0])
+class Nearest:
+    def fit(self, X, y): self.means = np.array([X[y == k].mean(axis=0) for k in range(3)])
+    def predict(self, X): return np.linalg.norm(X[:, None] - self.means, axis=2).argmin(axis=1)
+class Forgetful(Nearest):
+    def state(self): return {"means": self.means}
+    def load_state(self, state): self.means = state["means"][::-1]
+class HalfSaved(Nearest):
+    def state(self): return {"means": self.means}
+class TwoScores(Nearest):
+    def predict_scores(self, X): return X[:, :2]
+class Unweighted(Nearest):
+    def fit(self, X, y, sample_weight=None): super().fit(X, y if sample_weight is None else sample_weight.wrong)
+class Hurried(Nearest):
+    def estimate_seconds(self, X, y): return -1
+class Scheduled(Nearest):
+    staged = "epochs"
+    def __init__(self, epochs=4): self.epochs = epochs
+    def fit(self, X, y): next(self.fit_staged(X, y, [self.epochs]))
+    def fit_staged(self, X, y, values):
+        for value in values:
+            Nearest.fit(self, X, (y + value - values[-1]) % 3)
+            yield
+class Centred(Nearest):
+    pairwise_name = "centred"
+    def pairwise(self, A, B): return (A - A.mean(axis=0)) @ B.T
+class Needy(Nearest):
+    needs = ("landmark",)
+class Misgrouped:
+    def extract(self, flow): return flow.field.mean(axis=(0, 1))
+    def groups(self, length): return np.zeros(length + 1)
+class Showing:
+    def extract(self, flow, context): return np.ones(2) * context.illustrated
+class Endless:
+    baseline = True
+    def spot(self, clip): return 1
+    def intervals(self, clip): return [(0, len(clip))]
+class Columnless:
+    columns = {"kappa": "high"}
+    def folds(self, samples): return merbench.create("protocol", "loso").folds(samples)
+    def score(self, predictions): return {"kapa": 1.0}
+class Backwards:
+    def samples(self): return [Sample("s", "c", "a", np.ones(2))]
+    def videos(self): return [Sample("s", "v", "a", Clip(np.zeros((9, 4, 4), np.uint8)), intervals=((5, 2),))]
 class Repeating:
     def samples(self): return [Sample("s", "c", "a", np.ones(2))] * 2
 """
@@ -93,6 +136,19 @@ CAUGHT = [
     ("classifier", "Peeking", "answers each row regardless of the others", "own statistics"),
     ("protocol", "Overlapping", "keeps clips and people on one side of a fold", "clips on both sides"),
     ("protocol", "ByClip", "keeps clips and people on one side of a fold", "s01 on both sides"),
+    ("classifier", "Forgetful", "restores its state", "state() leaves out"),
+    ("classifier", "HalfSaved", "restores its state", "also needs load_state()"),
+    ("classifier", "TwoScores", "scores each class", "a column for each class"),
+    ("classifier", "Unweighted", "takes sample weights", "AttributeError"),
+    ("classifier", "Hurried", "estimates its time", "not -1"),
+    ("classifier", "Scheduled", "pauses where a plain fit would end", "schedule"),
+    ("classifier", "Centred", "takes slices of its pairwise matrix", "its two rows alone"),
+    ("classifier", "Needy", "declares known needs", "'landmark'"),
+    ("features", "Misgrouped", "names each feature's region", "each of the 2 features"),
+    ("features", "Showing", "draws its pictures", "illustrated"),
+    ("spotter", "Endless", "finds intervals", "a first and a last index"),
+    ("protocol", "Columnless", "fills its columns", '"kappa"'),
+    ("dataset", "Backwards", "lists its videos and published counts", "first and then a last"),
     ("dataset", "Repeating", "has unique ids", "s/c"),
 ]
 

@@ -1,6 +1,7 @@
 import io
 import json
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -143,3 +144,42 @@ def test_the_ui_serves_the_runs_and_takes_new_ones(tmp_path, out, monkeypatch):
         server.communicate(timeout=60)
     with pytest.raises(OSError, match="refused"):
         urllib.request.urlopen(address)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
+@pytest.mark.parametrize("how", ["SIGHUP", "SIGKILL"])
+def test_a_server_and_its_children_end_with_the_terminal(tmp_path, how):
+    server = "import subprocess; child = subprocess.Popen(['sleep', '600']); print('up', flush=True); child.wait()"
+    code = "import os, sys; from merbench.report import tethered\n"
+    code += f"tethered.start([sys.executable, '-c', {server!r}], os.environ, sys.stdout).wait()"
+    ui = subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE)
+    assert ui.stdout.readline() == b"up\n"
+    ui.send_signal(getattr(signal, how))
+    # They all hold the pipe, so it closes only when the last has ended.
+    assert ui.communicate(timeout=60)[0] == b""
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "http://ann:hunter2@127.0.0.1:1",
+        "nosuchdb://ann:hun/hunter2@127.0.0.1:1",
+        "nosuchdb://ann:hunter2@127.0.0.1:1/runs",
+        "nosuchdb://127.0.0.1:1/runs?user=ann&password=hunter2",
+    ],
+)
+def test_no_message_shows_the_password(tmp_path, out, monkeypatch, capsys, uri):
+    from merbench.report import mlflow_ui
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    run(experiment(feature_table(tmp_path / "f.npz"), svm={"classifier": "svm"}), out)
+    with pytest.raises(merbench.InputError, match="does not answer") as error:
+        mlflow_ui.views(out)
+    said = capsys.readouterr().err + str(error.value)
+    assert (said.count("MLflow at "), "hunter2" in said) == (2, False)
+
+
+def test_onnx_runtimes_telemetry_is_off_before_a_plugin_imports_it(tmp_path):
+    (tmp_path / "p.py").write_text("import os\nprint('telemetry off:', os.environ['ORT_DISABLE_TELEMETRY'])")
+    output = subprocess.check_output(command("list", "flow", "--plugin", tmp_path / "p.py"), env={})
+    assert b"telemetry off: 1" in output

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -124,6 +126,17 @@ def test_workers_change_no_prediction_and_mlflow_gets_the_curve_and_the_pictures
     names = {"flows", "components", "ststnet.pca", "ststnet.feature-maps"}
     assert {item.path.split("/")[1] for item in client.list_artifacts(logged.info.run_id, "figures")} == names
     assert {path.name for path in out.glob("test/figures/*/*")} == names
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_float32_is_computed_in_float32(device):
+    from merbench.training import Hardware, outputs
+
+    X, layer = stacks(planes=64)[0], nn.Conv2d(64, 64, 3)
+    exact = copy.deepcopy(layer).double()(torch.tensor(X).double()).detach().numpy()
+    with (hardware := Hardware(device)).session():
+        # TF32, which cuDNN prefers, is off by some 1e-4 here.
+        assert np.abs(outputs(hardware.place(layer), X, hardware) - exact).max() < 2e-5
 
 
 def test_a_missing_device_fails_only_the_networks_row(run):
