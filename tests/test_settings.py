@@ -7,6 +7,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import f1_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.svm import SVC
 
 import merbench
@@ -91,12 +93,31 @@ def test_the_features_unit_changes_no_default_answer(name, kernel, power):
     assert (plain.tolist(), len(set(plain))) == (scaled.tolist(), 3)
 
 
-def test_the_default_c_is_libsvms_1_on_features_of_mean_variance_1():
-    X, y, test = 1e-3 * blobs()[0] + 0.01, blobs()[1] == "a", 1e-3 * blobs(seed=1)[0] + 0.01
-    unit = np.sqrt(X.var(axis=0).mean())
-    expected = SVC(kernel="linear").fit(X / unit, y).predict(test / unit)
-    assert create("classifier", "svm").fit(X, y).predict(test).tolist() == expected.tolist()
+@pytest.mark.parametrize("seed", range(6))
+def test_the_default_c_is_the_one_that_scikit_learn_chooses(seed):
+    (X, y, _), test = blobs(features=20, seed=seed), 1e-3 * blobs(features=20, seed=99)[0]
+    X, y = 1e-3 * X, y == "a"
+    thirds = list(StratifiedKFold(3).split(X, y))
+    models = [SVC(kernel="linear", C=factor / X.var(axis=0).sum()) for factor in (1, 10)]
+    best = max(models, key=lambda svm: f1_score(y, cross_val_predict(svm, X, y, cv=thirds), average="macro"))
+    assert create("classifier", "svm").fit(X, y).predict(test).tolist() == best.fit(X, y).predict(test).tolist()
     assert not create("classifier", "svm", C=1).fit(X, y).predict(test).any()
+
+
+def test_the_default_svm_learns_from_real_features_of_any_size(run, real_data, tmp_path):
+    import pandas as pd
+    from scipy.io import loadmat
+
+    flows = {"use": "flow-images", "path": str(real_data / "megc2019-flow")}
+    planes, bi_woof = ({"features": name, "classifier": "svm"} for name in ("flow-image", "bi-woof"))
+    assert run(experiment(flows, a=planes, b=bi_woof | {"postflow": "median-centre"})).leaderboard["uf1"].min() >= 0.67
+    X = loadmat(real_data / "casme2-lbptop" / "CASME2_feature_block55_P4.mat")["feature"].T
+    sheet = pd.read_excel(real_data / "annotations" / "CASME2-coding-20140508.xlsx")
+    kept = sheet[~sheet["Estimated Emotion"].isin(["fear", "sadness"])]
+    table = feature_table(
+        tmp_path / "f.npz", X[kept.index], kept["Estimated Emotion"].tolist(), kept["Subject"].tolist()
+    )
+    assert run(experiment(table, p={"classifier": "svm"})).leaderboard["uf1"][0] >= 0.32
 
 
 def test_a_row_that_predicts_one_class_says_so(run, tmp_path):

@@ -15,13 +15,13 @@ from merbench.plugins.state import ArrayState
 class Softmax(ArrayState):
     """Multinomial logistic regression with an L2 penalty, whose inverse strength is `C`.
 
-    `C` = "scale" is 1 / the mean variance of a feature, so that the features' unit changes nothing.
+    `C` = "auto" is 1 / the mean variance of a feature, so that the features' unit changes nothing.
     """
 
     uses: ClassVar[tuple[str, ...]] = ()
     fitted = ("_classes", "_weights", "_offsets")
 
-    C: Literal["scale"] | PositiveFloat = "scale"
+    C: Literal["auto"] | PositiveFloat = "auto"
     class_weight: Literal["none", "balanced"] | None = "none"
     iterations: PositiveInt = 1000
 
@@ -33,7 +33,7 @@ class Softmax(ArrayState):
         if len(self._classes) > 1:
             weights = "balanced" if self.class_weight == "balanced" else None
             # The features are scaled in place of C, since the solver's tolerance has a unit too.
-            C, unit = (1.0, np.sqrt(as_rows(X).var(axis=0).mean()) or 1.0) if self.C == "scale" else (self.C, 1.0)
+            C, unit = (1.0, np.sqrt(as_rows(X).var(axis=0).mean()) or 1.0) if self.C == "auto" else (self.C, 1.0)
             model = LogisticRegression(C=C, class_weight=weights, max_iter=self.iterations)
             model.fit(as_rows(X) / unit, y, sample_weight)
             # Of two classes, only the second has weights.

@@ -1,7 +1,6 @@
 """LIBSVM's C-SVC, on a kernel matrix that is derived from the runner's pairwise one."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import ClassVar, Literal, Self
 
@@ -13,6 +12,8 @@ from merbench.plugins.classifier.pairwise import chi_squared, dot_products, squa
 from merbench.plugins.state import ArrayState
 
 _PAIRWISE = {"linear": dot_products, "poly": dot_products, "rbf": squared_distances, "chi2": chi_squared}
+# Short features do best near the first, and long ones at the second, above which little changes.
+_FACTORS = (1, 10)
 # SVC draws a seed that only its probabilities need, and making a generator for that costs as much as a small fit.
 _UNUSED_SEEDS = np.random.RandomState(0)
 
@@ -21,8 +22,9 @@ _UNUSED_SEEDS = np.random.RandomState(0)
 class SVM(ArrayState):
     """One-vs-one, without scaling. A tied vote goes to the class that comes first in the training rows, as in LIBSVM.
 
-    `C` = "scale" is 1 / the mean variance of a feature for the linear kernel, so that the features' unit changes
-    nothing. For the others it is 1, since their `gamma` sees to that. A number means what it does in LIBSVM.
+    With `C` = "auto", the features' unit changes nothing. For the linear kernel, C is then 1 or 10 over their total
+    variance, whichever has the better UF1 in three folds of the training rows. For the others it is 1, since their
+    `gamma` sees to the unit. A number means what it does in LIBSVM.
 
     The kernels are x·y, "poly" (γ·x·y + coef0)^degree, "rbf" exp(−γ‖x − y‖²) and "chi2" exp(−γ·χ²). `gamma` = "scale"
     is 1 / (features × the variance of the training data), or for "chi2" 1 / the mean χ² between training rows.
@@ -32,7 +34,7 @@ class SVM(ArrayState):
     fitted = ("_classes", "_X", "_gamma", "_coefficients", "_intercepts")
 
     kernel: Literal["linear", "rbf", "poly", "chi2"] = "linear"
-    C: Literal["scale"] | PositiveFloat = "scale"
+    C: Literal["auto"] | PositiveFloat = "auto"
     class_weight: Literal["none", "balanced"] | None = "none"
     gamma: Literal["scale"] | PositiveFloat = "scale"
     degree: PositiveInt = 3
@@ -64,7 +66,12 @@ class SVM(ArrayState):
             weights = "balanced" if self.class_weight == "balanced" else None
             # LIBSVM drops rows of weight 0, and a class with them.
             sample_weight = None if sample_weight is None else np.maximum(sample_weight, 1e-12)
-            svc = SVC(kernel="precomputed", C=self._cost(X, matrix), class_weight=weights, random_state=_UNUSED_SEEDS)
+            svc = SVC(
+                kernel="precomputed",
+                C=self._cost(matrix, codes, sample_weight),
+                class_weight=weights,
+                random_state=_UNUSED_SEEDS,
+            )
             # On a hundred clips, checking the parameters again would take longer than the fit.
             with config_context(skip_parameter_validation=True):
                 svc.fit(self._kernel(matrix), codes, sample_weight)
@@ -92,12 +99,26 @@ class SVM(ArrayState):
             votes[np.arange(len(won)), np.where(won[:, pair], i, j)] += 1
         return votes
 
-    def _cost(self, X: Array, matrix: Array) -> float:
-        if self.C != "scale" or self.kernel != "linear":
-            return 1.0 if self.C == "scale" else self.C
-        # The mean of ‖x‖² less ‖the mean of x‖² is the sum of the variances. Below that share of it, it is rounding.
-        squares, variance = matrix.diagonal().mean(), matrix.diagonal().mean() - matrix.mean()
-        return math.prod(np.shape(X)[1:]) / variance if variance > 1e-12 * squares else 1.0
+    def _cost(self, matrix: Array, codes: Array, sample_weight: Array | None) -> float:
+        if self.C != "auto" or self.kernel != "linear":
+            return 1.0 if self.C == "auto" else self.C
+        # The mean of ‖x‖², less ‖the mean of x‖², is the sum of the features' variances.
+        squares = matrix.diagonal().mean()
+        if (variance := squares - matrix.mean()) <= 1e-12 * squares:  # The rows are equal, but for rounding.
+            return 1.0
+        folds = _thirds(codes)
+
+        def uf1(C: float) -> float:
+            guesses = np.empty_like(codes)
+            for test in (folds == fold for fold in np.unique(folds)):
+                train, weights = matrix[~test], None if sample_weight is None else sample_weight[~test]
+                svm = replace(self, C=C).fit(train, codes[~test], weights, train[:, ~test])
+                guesses[test] = svm.predict(matrix[test], matrix[test][:, ~test])
+            sizes = np.bincount(codes) + np.bincount(guesses, minlength=codes.max() + 1)
+            return float(np.mean(2 * np.bincount(codes, codes == guesses) / sizes))
+
+        costs = [factor / variance for factor in _FACTORS]
+        return max(costs, key=uf1) if folds.any() else costs[-1]
 
     def _scale(self, X: Array, matrix: Array) -> float:
         if self.kernel == "linear":
@@ -111,3 +132,11 @@ class SVM(ArrayState):
         if self.kernel == "poly":
             return (self._gamma * matrix + self.coef0) ** self.degree
         return matrix if self.kernel == "linear" else np.exp(-self._gamma * matrix)
+
+
+def _thirds(codes: Array) -> Array:
+    """Cuts each class into three runs. Tables list one person's clips together, so most people fall into one run."""
+    folds = np.zeros(len(codes), int)
+    for members in (np.flatnonzero(codes == code) for code in range(codes.max() + 1)):
+        folds[members] = 3 * np.arange(len(members)) // len(members)
+    return folds
