@@ -33,6 +33,7 @@ def data(
     from merbench.core.experiment import read_experiment
     from merbench.core.inspection import Inspector
     from merbench.core.registry import Registry
+    from merbench.core.result_folders import check_picture
     from merbench.report import data as report
     from merbench.report.progress import TerminalProgress
 
@@ -46,7 +47,7 @@ def data(
         click.echo(line, err=as_csv)
     usable = [sample for sample in found.corpus.samples if sample.id not in found.problems]
     if preview and usable:
-        path = out / found.name / "preview.png"
+        check_picture(path := out / found.name / "preview.png")
         report.write_contact_sheet(inspector.glimpses(report.spread(usable, preview_clips)), path)
         click.echo(f"Preview: {path}. It shows faces, so it is never sent to MLflow.", err=as_csv)
     if found.problems or found.faults:

@@ -68,10 +68,13 @@ def predict(
 
     Each should hold one expression, starting from a neutral face. This is a research tool, and can't detect lies.
     """
+    from merbench.core.result_folders import check_picture
     from merbench.media import read_any
     from merbench.report.data import write_contact_sheet
     from merbench.report.terminal import console, table
 
+    if picture:
+        check_picture(picture)
     trained, answers = merbench.load_model(model, plugins=plugins, allow_changed_code=allow_changed_code), {}
     for video in videos:
         try:

@@ -30,9 +30,9 @@ MIN_UNITS = 6
 DRAWS = 10_000
 _MIN_DRAWS = 1000
 _NUMBERS_AT_ONCE = 4_000_000
-FEW_SEEDS = f"it depends on the seed, and has fewer than {MIN_SEEDS} seeds"
-LEADER_HAS_FEW_SEEDS = f"the leader depends on the seed, and has fewer than {MIN_SEEDS} seeds"
-FEW_UNITS = f"no gap can be significant with fewer than {MIN_UNITS} subjects that show it"
+FEW_SEEDS = f"the row depends on the seed, so it needs {MIN_SEEDS} seeds or more"
+LEADER_HAS_FEW_SEEDS = f"the leader depends on the seed, so it needs {MIN_SEEDS} seeds or more"
+FEW_UNITS = f"fewer than {MIN_UNITS} subjects show the gap, so it could not be significant however large it is"
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def differences(tallies: Sequence[Tally], first: int = 1, draws: int = DRAWS) ->
 def _too_few_show_it(a: Tally, b: Tally) -> bool:
     """Two rows that agree on most subjects are tied, but one that loses on five of six is not."""
     differing = int((a.counts.mean(axis=1) != b.counts.mean(axis=1)).any(axis=(1, 2)).sum())
-    return len(a.counts) / 2 <= differing < MIN_UNITS
+    return len(a.counts) / 2 < differing < MIN_UNITS
 
 
 def _p_values(tallies: Sequence[Tally], tested: Array, first: int, draws: int) -> tuple[Array, Array]:

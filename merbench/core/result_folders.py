@@ -23,6 +23,16 @@ def is_a_report(path: Path) -> bool:
         return MARKER.encode() in stream.read(200)
 
 
+def check_picture(path: Path) -> None:
+    """Raise `InputError` if a file is there that merbench didn't draw."""
+    if path.is_file():
+        with path.open("rb") as stream:
+            if b"Software\0merbench" not in stream.read(200):
+                raise InputError(
+                    f"{path} is there already, and merbench didn't draw it. Move it, or choose another place."
+                )
+
+
 class ResultFolder:
     """One experiment's folder. Its ``run.json`` lists the files that are merbench's, with their digests."""
 

@@ -96,7 +96,7 @@ def verdict(row: Mapping[str, Any]) -> str:
 def untested_lines(rows: pd.DataFrame) -> list[str]:
     """Explain the question marks of some rows."""
     reasons = dict.fromkeys(row["untested"] for row in rows.to_dict("records") if verdict(row) == "?")
-    return [f"? = not tested, because {' or because '.join(reasons)}."] if reasons else []
+    return [f"? = not tested: {reason}" for reason in reasons]
 
 
 def _peeked(rows: pd.DataFrame) -> pd.Series:

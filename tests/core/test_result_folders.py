@@ -9,7 +9,7 @@ import pytest
 import merbench
 from merbench import InputError
 
-from helpers import answers, constant_plugin, experiment, feature_table
+from helpers import answers, constant_plugin, experiment, feature_table, texture, write_image
 
 TOML = 'name = "e"\n[datasets.d]\nuse = "feature-table"\npath = "f.npz"\n[pipelines.{0}]\nclassifier = "{0}"\n'
 
@@ -56,6 +56,19 @@ def test_no_command_replaces_a_file_that_it_is_pointed_to(run, cli, table, tmp_p
     assert cli(*command.split(), "paper").exit_code == 2
     assert (tmp_path / "paper").read_text() == "years of work"
     assert [cli(*command.split(), "new").exit_code for _ in range(2)] == [0, 0]
+
+
+def test_a_picture_replaces_only_a_picture_of_merbenchs(cli, tmp_path):
+    (tmp_path / "e.toml").write_text(
+        '[datasets.d]\nuse = "synthetic"\nsubjects = 2\nclips = 3\nheight = 48\nwidth = 48'
+    )
+    preview = ["data", "e.toml", "--quick", "--preview", "--preview-clips", 1, "--out", "."]
+    assert [cli(*preview).exit_code for _ in range(2)] == [0, 0]
+    write_image(mine := tmp_path / "e" / "preview.png", texture())
+    before = mine.read_bytes()
+    assert "merbench didn't draw it" in cli(*preview).stderr
+    assert "merbench didn't draw it" in cli("predict", "model", "video", "--picture", mine).stderr
+    assert mine.read_bytes() == before
 
 
 @pytest.mark.parametrize("call", ["write_bytes", "replace"])

@@ -128,7 +128,7 @@ def test_a_row_that_draws_needs_three_seeds_and_one_that_does_not_needs_none(run
         tied = merbench.load(results.folder).leaderboard.set_index("pipeline")["tied"]
         assert {name: str(value) for name, value in tied.items()} == {"svm": "True", "dice": verdict, "plain": "False"}
         cli("report", results.folder)
-        assert ("not tested, because it depends on the seed" in (results.folder / "report.md").read_text()) == (
+        assert ("not tested: the row depends on the seed" in (results.folder / "report.md").read_text()) == (
             len(seeds) == 2
         )
 

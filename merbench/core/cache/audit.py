@@ -26,8 +26,11 @@ MAX_SHARED_FILES = 100
 # A file's time comes from a coarser clock than Python's.
 CLOCK_SLACK_NS = 20_000_000
 
-# They read source for a message, or keep fonts and compiled code. None of that changes a result.
-_BYSTANDERS = ("linecache.", "tokenize.", "matplotlib.", "numba.", "torch._dynamo.", "torch._inductor.", "triton.")
+# They read source for a message, look for packages or time zones, or keep fonts and compiled code.
+_BYSTANDERS = (
+    "dateutil.", "importlib.metadata.", "linecache.", "matplotlib.", "numba.", "tokenize.", "torch._dynamo.",
+    "torch._inductor.", "triton.", "zipimport.", "zoneinfo.",
+)  # fmt: skip
 _SYSTEM_FOLDERS = ("/dev/", "/proc/", "/sys/")
 _UNKEYABLE = {
     "subprocess.Popen": "it starts another program",
