@@ -23,6 +23,7 @@ from merbench.core.isolation.scopes import entered
 from merbench.core.isolation.watching import Watched
 from merbench.core.parameters import checked_arguments, parameters_of, plain
 from merbench.core.registry import Entry, Provider
+from merbench.core.timeouts import interrupted_after
 from merbench.core.traits import Traits
 from merbench.core.traits import accepts as accepts
 
@@ -49,7 +50,9 @@ class Stage:
     files: tuple[Path, ...] = field(compare=False, default=())
 
     @classmethod
-    def configure(cls, entry: Entry, given: Mapping[str, Any], folder: Path, prints: Fingerprinter) -> Stage:
+    def configure(
+        cls, entry: Entry, given: Mapping[str, Any], folder: Path, prints: Fingerprinter, timeout: float | None = None
+    ) -> Stage:
         """Raises `InputError` for a wrong parameter, and `MethodError` for a broken plugin."""
         target, name = entry.load(), entry.method.name
         with entered(entry.plugin):
@@ -72,7 +75,8 @@ class Stage:
         held = [(target.__name__, target), *arguments.items()] if code.own_modules else []
         with stage.blamed(passing=(InputError,)), undone(held, strict=False):
             try:
-                instance = target(**arguments)
+                with interrupted_after(timeout):
+                    instance = target(**arguments)
             except ValueError as error:
                 raise InputError(f"{entry.title}: {error}") from None
             traits = Traits.of(entry.kind, instance, names)

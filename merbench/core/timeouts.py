@@ -1,6 +1,8 @@
 """Ends a worker whose job takes too long, even if it hangs in compiled code, and says where it hung."""
 
 import faulthandler
+import signal
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +15,25 @@ if TYPE_CHECKING:
     from merbench.core.jobs import Job
 
 DEFAULT_SECONDS = 24 * 3600
+
+
+@contextmanager
+def interrupted_after(seconds: float | None) -> Iterator[None]:
+    """Limit a plugin's constructor, which runs in the parent too. Only a main thread under POSIX can do that."""
+    if not seconds or not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def ring(*_: object) -> None:
+        raise TimeoutError(f"it did not end within the timeout of {seconds:g} s")
+
+    earlier = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)
 
 
 class Alarm:

@@ -61,7 +61,9 @@ class Resolver:
         if key not in self._stages:
             entry = self._registry.find(kind, choice.use)
             try:
-                self._stages[key] = Stage.configure(entry, choice.options, self._experiment.folder, self._prints)
+                self._stages[key] = Stage.configure(
+                    entry, choice.options, self._experiment.folder, self._prints, self._experiment.timeout
+                )
             except MethodError as error:
                 self._stages[key] = error
         if isinstance(stage := self._stages[key], MethodError):

@@ -86,6 +86,18 @@ def test_a_method_that_hangs_fails_only_its_row_and_says_where(run, tmp_path, jo
     assert not list(tmp_path.glob("out/cache/.run-*"))
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs SIGALRM")
+def test_a_constructor_that_hangs_fails_its_row(tmp_path):
+    body = "import time\nclass Slow:\n    fit = predict = print\n    def __init__(self): time.sleep(600)"
+    plugin = write_plugin(tmp_path / "p.py", body, classifiers={"slow": "Slow"})
+    feature_table(tmp_path / "f.npz")
+    (tmp_path / "e.toml").write_text(
+        'timeout=1\n[datasets.d]\nuse="feature-table"\npath="f.npz"\n[pipelines.p]\nclassifier="slow"'
+    )
+    process = merbench_process("run", "e.toml", "--plugin", plugin, cwd=tmp_path)
+    assert (process.returncode, "within the timeout of 1 s" in process.stdout) == (1, True)
+
+
 @pytest.mark.parametrize("timeout", [0, -1, "1h", True, float("inf"), float("nan")])
 def test_a_timeout_is_a_number_of_seconds(run, timeout):
     with pytest.raises(merbench.InputError, match="timeout: write the seconds"):

@@ -1,5 +1,7 @@
 """Nothing that was learnt outlives its fold."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -24,6 +26,7 @@ HIDING_PLACES = {
     "an array": ("a = np.zeros(3, int)", "a[1:] += 1", "a[2]"),
     "a table": ("import pandas\nt = pandas.DataFrame({'a': [0]})", "t[len(t.columns)] = 1", "len(t.columns) - 1"),
     "a generator": ("g = np.random.default_rng(0)", "pass", "1 + (g.random() != np.random.default_rng(0).random())"),
+    "an iterator": ("counter = iter(range(1, 99))", "pass", "next(counter)"),
     "a thread's variable": ("import threading\nt = threading.local()", "t.n = getattr(t, 'n', 0) + 1", "t.n"),
     "an estimator": (
         "from sklearn.naive_bayes import GaussianNB\nm = GaussianNB()",
@@ -73,15 +76,38 @@ def test_a_parameter_object_starts_clean_and_is_left_as_it_was(run, tmp_path):
 
 @pytest.mark.parametrize(
     ("top", "in_fit"),
-    [("import cv2\nmodel = cv2.ml.SVM_create()", "pass"), ("model = iter([0, 1] * 99)", "next(model)")],
+    [
+        ("import cv2\nmodel = cv2.ml.SVM_create()", "pass"),
+        ("import torch\nmodel = torch.nn.LazyLinear(1)", "model(torch.ones(1, 2))"),
+    ],
+    ids=["never readable", "changed for good"],
 )
-def test_what_cannot_be_reset_is_reset_or_fails_the_row(run, spec, tmp_path, top, in_fit):
-    plugin = constant_plugin(tmp_path / "p.py", "next(model)" if "iter" in top else 0, top, in_fit)
-    results = run(spec, plugins=[plugin], failing=True)
-    if "iter" in top:
-        assert answers(results) == {"p": "b"}
-    else:
-        assert "model lives outside the method's instance and can't be reset" in results.failures[0]["error"]
+def test_what_cannot_be_reset_fails_every_row_that_could_use_it(run, spec, tmp_path, top, in_fit):
+    plugin = constant_plugin(tmp_path / "p.py", 0, top, in_fit)
+    spec["pipelines"]["later"] = {"adapter": "unit", "classifier": "constant"}
+    failures = run(spec, plugins=[plugin], failing=True).failures
+    assert [bool(re.search(r": model\S* lives outside the method's", row["error"])) for row in failures] == [True, True]
+
+
+def test_an_installed_plugin_and_a_helper_from_git_start_clean_too(run, spec, tmp_path, monkeypatch):
+    site = tmp_path / "site-packages"
+    constant_plugin(
+        site / "lab_plugin.py",
+        "len(seen) * len(lab_tools.seen)",
+        "import lab_tools\nseen = []",
+        "seen.append(1); lab_tools.seen.append(1)",
+    )
+    (site / "lab_tools.py").write_text("seen = []")
+    files = {
+        "lab_plugin": {"entry_points.txt": "[merbench]\nlab = lab_plugin"},
+        "lab_tools": {"direct_url.json": '{"vcs_info": {}}', "RECORD": "lab_tools.py,,"},
+    }
+    for name, own in files.items():
+        (info := site / f"{name}-1.dist-info").mkdir()
+        for file, text in (own | {"METADATA": f"Name: {name}\nVersion: 1"}).items():
+            (info / file).write_text(text)
+    monkeypatch.syspath_prepend(site)
+    assert answers(run(spec)) == {"p": "b"}
 
 
 CHECKPOINT = "import pickle, tempfile, torch\nfrom pathlib import Path\nF = Path(__file__).with_name('best.pt')"

@@ -1,9 +1,10 @@
 """Tells whose code a module is, and finds its file without importing it.
 
-*Own* code is a researcher's: a plugin, the modules beside it, a notebook, or a package installed from a folder. It is
+*Own* code is a researcher's: a plugin, the modules beside it, a notebook, or a package that came from no index. It is
 keyed by its source, and kept from carrying anything between folds. A *library* is keyed by its installed files.
 """
 
+import re
 import sys
 import sysconfig
 from collections.abc import Mapping
@@ -29,6 +30,8 @@ LIBRARIES = {
 }
 # Stands for the module and the file of code that has no file, or that is sent to workers by value.
 NOTEBOOK = "__main__"
+# A larger package is a library that was built from its source.
+MAX_OWN_MODULES = 300
 _MERBENCH = Path(__file__).parents[2]
 _PYTHON = {Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib")}
 
@@ -110,12 +113,23 @@ def _packages(folder: Path, *, only_own: bool) -> frozenset[str]:
     found: set[str] = set()
     with suppress(OSError):
         for info in folder.glob("*.dist-info") if only_own or str(folder) in sys.path else ():
-            source = _text(info / "direct_url.json")
-            from_folder = "dir_info" in source and "editable" not in source
-            if not only_own or from_folder or "[merbench]" in _text(info / "entry_points.txt"):
-                found |= {line.split("/")[0].split(".")[0] for line in _text(info / "RECORD").splitlines()}
+            found |= _own_packages(info) if only_own else _top_names(_text(info / "RECORD"))
     # An editable install leaves only its import hook here, under a name that starts so.
     return frozenset(name for name in found if name and not name.startswith(("__", "_editable")))
+
+
+def _own_packages(info: Path) -> set[str]:
+    """Those of a plugin, or of a small distribution that came from a folder, a file or Git, and not from an index."""
+    points = _text(info / "entry_points.txt").partition("[merbench]")[2].partition("\n[")[0]
+    if offered := set(re.findall(r"=\s*(\w+)", points)):
+        return offered | _top_names(_text(info / "RECORD"))
+    source = _text(info / "direct_url.json")
+    record = _text(info / "RECORD") if source and "editable" not in source else ""
+    return _top_names(record) if record.count(".py,") <= MAX_OWN_MODULES else set()
+
+
+def _top_names(record: str) -> set[str]:
+    return {line.split("/")[0].split(".")[0] for line in record.splitlines()}
 
 
 def _text(file: Path) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from merbench.core.cache.audit import inside_a_method, ledger
 from merbench.core.cache.keys import Stamp, stamp_of
 from merbench.core.cache.libraries import forget_libraries, library_digest
-from merbench.core.cache.origins import NOTEBOOK, forget_origins, origin_of_file
+from merbench.core.cache.origins import NOTEBOOK, forget_origins, locate, origin_of_file
 from merbench.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def watch(code: "Code") -> None:
                 _watched[file] = None
                 raise InputError(f"{file} was edited after this Python imported it. Run again, to load the new code.")
             _watched.setdefault(file, stamp_of(file))
-    for name in code.libraries:
+    for name in filter(locate, code.libraries):
         now = library_digest(name, thorough=False)
         if _libraries.setdefault(name, now) != now and name in sys.modules:
             raise InputError(

@@ -36,6 +36,7 @@ _PLUMBING = {
     "weakref",
 }  # fmt: skip
 _BOOKKEEPING = {"__builtins__", "__loader__", "__spec__", "__warningregistry__", "__slotnames__", "__annotations__"}
+_SPOILT = "__merbench_cannot_restore__"
 _LEARNING = ("fit", "partial_fit", "train")
 
 
@@ -62,6 +63,7 @@ class Snapshot:
     def __init__(self, roots: Iterable[tuple[str, Any]]) -> None:
         self._parts: list[_Part] = []
         self._caches: list[Any] = []
+        self._modules: list[dict[str, Any]] = []
         self._queue = list(roots)
         self._seen = {id(shared): shared for shared in (sys.modules, sys.path, sys.argv, sys.meta_path)}
         while self._queue:
@@ -78,12 +80,17 @@ class Snapshot:
         """Put everything back, and empty the caches of own functions."""
         for cache in self._caches:
             cache.cache_clear()
+        stuck = []
         for part in self._parts:
             if part.changed():
                 with suppress(Exception):  # An object may refuse with any error, and the next line finds that out.
                     part.put_back()
-                if part.changed():
-                    raise CannotRestore(part.name)
+                stuck += [part.name] * part.changed()
+        if stuck:
+            # The mark goes when the module is imported afresh. Until then, no later snapshot takes it for clean.
+            for variables in self._modules:
+                variables[_SPOILT] = stuck[0]
+            raise CannotRestore(stuck[0])
 
     def _visit(self, name: str, value: Any) -> None:
         kind, torch = type(value), sys.modules.get("torch")
@@ -110,7 +117,10 @@ class Snapshot:
         if names is None and id(variables) in self._seen:
             return
         if names is None:
+            if _SPOILT in variables:
+                raise CannotRestore(variables[_SPOILT])
             self._seen[id(variables)] = variables
+            self._modules.append(variables)
 
         def read() -> dict[str, Any]:
             return {
