@@ -145,10 +145,11 @@ def _among_rows(samples: Sequence[Sample], rows: Sequence[Array | None]) -> Copi
     if any(row is None for row in rows) or len({np.size(row) for row in rows}) > 1:  # type: ignore[arg-type]
         return Copies([""] * len(rows), [])
     # In single precision, since one copy may have been stored so. Adding 0 turns -0 into 0.
-    X = np.array([np.ravel(row) for row in rows], dtype=np.float32) + 0  # type: ignore[arg-type]
+    X = np.array([np.ravel(row) for row in rows], dtype=np.float32)  # type: ignore[arg-type]
+    X += 0
     marks = list(map(_mark, X))
-    first = {mark: i for i, mark in reversed(list(enumerate(marks)))}
-    telling = dict(zip(first, _telling(X[list(first.values())], len(X)), strict=True))
+    first = {mark: i for i, mark in enumerate(marks)}
+    telling = dict(zip(first, _telling(X if len(first) == len(X) else X[list(first.values())], len(X)), strict=True))
     tables = defaultdict(list)
     for i, sample in enumerate(samples):
         tables[sample.domain].append(i)
@@ -163,23 +164,29 @@ def _among_rows(samples: Sequence[Sample], rows: Sequence[Array | None]) -> Copi
 def _telling(distinct: Array, total: int) -> Array:
     """Which of the distinct rows could not come up twice by chance, as a row of zeros or of a few levels can."""
     # A few hundred columns settle that, and all of them would take longer than an SVM's folds.
-    varied = np.flatnonzero(np.ptp(distinct, axis=0))
-    columns = np.unique(distinct[:, varied[:: max(len(varied) // 500, 1)]].T, axis=0)
-    rare: list[set[float]] = [set() for _ in distinct]
-    bits = np.zeros(len(distinct))
-    for column in columns:
-        values, which, counts = np.unique(column, return_inverse=True, return_counts=True)
-        bits += np.log2(len(column) / counts[which])
-        if len(values) >= max(5, total / 5):
-            for i in np.flatnonzero(counts[which] == 1):
-                rare[i].add(column[i])
-    levels = np.array([len(np.unique(row)) for row in columns.T]) if len(columns) else np.ones(len(distinct))
-    ordinary = levels >= max(2, np.median(levels) / 2)
-    return np.array([len(values) >= 3 for values in rare]) | (ordinary & (bits > IMPOSSIBLE_BITS))
+    varied = np.flatnonzero((distinct != distinct[0]).any(axis=0))
+    some = distinct[:, varied[:: max(len(varied) // 300, 1)]].T
+    columns = np.array(list({column.tobytes(): column for column in some}.values()))
+    if not len(columns):
+        return np.zeros(len(distinct), bool)
+    counts, continuous = np.empty(columns.shape), np.empty((len(columns), 1), bool)
+    for i, column in enumerate(columns):
+        values, which, times = np.unique(column, return_inverse=True, return_counts=True)
+        counts[i], continuous[i] = times[which], len(values) >= max(5, total / 5)
+    rare = _levels(np.where((counts == 1) & continuous, columns, np.nan))
+    bits, levels = np.log2(len(distinct) / counts).sum(axis=0), _levels(columns)
+    return (rare >= 3) | ((levels >= max(2, np.median(levels) / 2)) & (bits > IMPOSSIBLE_BITS))
+
+
+def _levels(columns: Array) -> Array:
+    """How many different numbers each row of features has, NaN aside."""
+    ordered = np.sort(columns, axis=0)
+    return ~np.isnan(ordered[0]) + (ordered[1:] > ordered[:-1]).sum(axis=0)
 
 
 def _mark(array: Array) -> str:
-    return hashlib.sha256(str(array.shape).encode() + array.tobytes()).hexdigest()[:16]
+    (whole := hashlib.sha256(str(array.shape).encode())).update(np.ascontiguousarray(array).data)
+    return whole.hexdigest()[:16]
 
 
 def _equal(marks: Iterable[str]) -> list[list[int]]:

@@ -99,7 +99,7 @@ def _p_values(tallies: Sequence[Tally], tested: Array, first: int, draws: int) -
     k = np.arange(1, len(tallies) + 1)
     squares = (shares**2).cumsum(axis=1) - shares.cumsum(axis=1) ** 2 / k
     deviation = np.sqrt(squares.sum(axis=0).clip(0) / np.maximum(k - 1, 1)) * (k > 2)  # Reversing two is exact.
-    draws = max(min(draws, 10 * _NUMBERS_AT_ONCE // len(k)), min(draws, _MIN_DRAWS))
+    draws = max(min(draws, _NUMBERS_AT_ONCE // 2 // len(k)), min(draws, _MIN_DRAWS))
     reversing = _tails(map(_spreads, _reversed(shares, tallies, draws)), gaps, pair_gaps)
     shuffling = _tails((_spreads(batch) * deviation for batch in _normal(len(k), draws)), gaps, pair_gaps)
     # A row is dropped only after all those below it.

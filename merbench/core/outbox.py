@@ -11,6 +11,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from merbench import __version__
 from merbench.core import summary
 from merbench.core.evaluation import Outcome
@@ -57,7 +59,8 @@ class Letter:
         tags |= {mark: str(value).lower() for mark, value in marks.items()}
         if notes := [*study.notes, *summary.notes(outcome)]:
             tags["notes"] = "\n".join(notes)
-        predictions = outcome.predictions.assign(**row.identity, synthetic=study.synthetic)
+        # Adding columns one by one would take longer than a quick row's folds.
+        predictions = pd.DataFrame({**row.identity, **outcome.predictions, "synthetic": study.synthetic}, copy=False)
         return cls(
             study.experiment.name,
             fingerprint,
@@ -65,7 +68,7 @@ class Letter:
             tags,
             _distinct_keys(dict(_flattened(settings, ())), "."),
             _metrics(outcome),
-            to_csv(predictions[[*row.identity, *outcome.predictions, "synthetic"]]),
+            to_csv(predictions),
             {path: base64.b64encode(png).decode() for path, png in figures(outcome, private=False).items()},
             report,
         )

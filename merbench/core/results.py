@@ -131,11 +131,11 @@ def check_version(stored: Any, place: Path) -> None:
 
 def to_csv(table: pd.DataFrame) -> str:
     """A cell such as ``=cmd()`` gets an apostrophe in front, so that a spreadsheet shows it as text."""
-    table = table.copy()
-    for column in table.select_dtypes(exclude=["number", "bool"]):
-        risky = {text: f"'{text}" for text in table[column].unique() if isinstance(text, str) and _FORMULA.match(text)}
-        if risky:
-            table[column] = table[column].replace(risky)
+    for column, cells in table.items():
+        texts = () if cells.dtype.kind in "biuf" else set(cells.tolist())
+        if risky := {text: f"'{text}" for text in texts if isinstance(text, str) and _FORMULA.match(text)}:
+            table = table.copy()
+            table[column] = cells.replace(risky)
     header = [f"'{name}" if _FORMULA.match(str(name)) else name for name in table.columns]
     return table.to_csv(index=False, header=header, lineterminator="\n")
 

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from typing import Any
 
 import numpy as np
 
@@ -47,11 +46,18 @@ def seeded(stage: Stage, seed: int, records: Records, *, counts: bool) -> Iterat
     if stage.provider != BUILT_IN and (cv2 := sys.modules.get("cv2")):
         cv2.setRNGSeed(seed)
     certain = stage.traits.declares_uses or stage.takes_random_state or not _OWN_GENERATORS.isdisjoint(stage.code.names)
-    before = _states(torch) if counts and not certain and not records.random else None
+    watched = counts and not certain and not records.random
+    before = torch.get_rng_state() if watched and torch else None
     yield
-    records.random |= counts and (certain or (before is not None and before != _states(torch)))
+    drew = watched and (
+        _have_moved(seed) or (before is not None and not before.equal(sys.modules["torch"].get_rng_state()))
+    )
+    records.random |= (counts and certain) or drew
 
 
-def _states(torch: Any) -> list[Any]:
-    _, words, position, *_ = np.random.get_state()  # noqa: NPY002
-    return [random.getstate(), position, words[0], torch and torch.get_rng_state().numpy().tobytes()]
+def _have_moved(seed: int) -> bool:
+    """Whether Python's or NumPy's global generator was used since it was seeded. This is quicker than their states."""
+    drawn = random.random(), np.random.random()  # noqa: NPY002
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    return drawn != (random.random(), np.random.random())  # noqa: NPY002

@@ -33,9 +33,6 @@ def summarise(
     study: Study, outcomes: Sequence[Outcome], failures: Mapping[Row, MethodError], folder: Path, device: Device
 ) -> Results:
     columns = columns_of(study)
-    predictions = [
-        outcome.predictions.assign(**outcome.row.identity, synthetic=study.synthetic) for outcome in outcomes
-    ]
     scores = [
         (*outcome.row.identity.values(), seed, *(("all", "", name) if isinstance(name, str) else name), value)
         for outcome in outcomes
@@ -85,10 +82,7 @@ def summarise(
     return Results(
         folder,
         _leaderboard(study, outcomes, columns),
-        _led_by(
-            pd.concat(predictions, ignore_index=True) if predictions else pd.DataFrame(),
-            [*IDENTITY, *_CLIP, "prediction"],
-        ),
+        _led_by(_predictions(study, outcomes), [*IDENTITY, *_CLIP, "prediction"]),
         pd.DataFrame(scores, columns=[*IDENTITY, "seed", "scope", "name", "metric", "value"]),
         pd.DataFrame(
             [(*outcome.row.identity.values(), *point) for outcome in outcomes for point in outcome.curves()],
@@ -116,9 +110,18 @@ def fingerprint(study: Study, outcome: Outcome) -> str:
     """Equal for two rows only if their methods, data and predictions are. It keeps a rerun out of MLflow."""
     row = outcome.row
     stages = [[stage.key for stage in pipeline.stages()] for pipeline in row.variant.grid.values()]
-    predictions = int(pd.util.hash_pandas_object(outcome.predictions).sum())
+    predictions = repr(outcome.predictions.to_numpy().tolist())
     parts = (study.experiment.name, row.identity, study.protocol.key, stages, outcome.keys, predictions)
     return make_key("row", *parts).partition("/")[2]
+
+
+def _predictions(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    if not outcomes:
+        return pd.DataFrame()
+    table = pd.concat([outcome.predictions for outcome in outcomes], ignore_index=True)
+    rows = pd.DataFrame([outcome.row.identity for outcome in outcomes])
+    repeated = rows.loc[rows.index.repeat([len(outcome.predictions) for outcome in outcomes])].reset_index(drop=True)
+    return table.assign(**repeated, synthetic=study.synthetic)
 
 
 def _leaderboard(study: Study, outcomes: Sequence[Outcome], columns: dict[str, str]) -> pd.DataFrame:

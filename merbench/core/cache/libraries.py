@@ -1,13 +1,15 @@
 """The digest of an installed library. A version is not enough, since pip can put other code under the same one."""
 
 import hashlib
+import os
 import re
+import sys
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from merbench.core.cache.keys import digest, file_digest
+from merbench.core.cache.keys import Stamp, digest, file_digest, stamp_of
 from merbench.core.cache.origins import LIBRARIES, locate
 
 # Lines of pip's list of files that differ between two installs of one wheel: scripts, bytecode and pip's own notes.
@@ -44,13 +46,23 @@ def library_digest(library: str, *, thorough: bool) -> str:
 
 
 def forget_libraries() -> None:
-    """Read the libraries again, since pip may have run."""
-    for remembered in (version_of, library_digest, _distributions, _all_distributions, _installed_files):
-        remembered.cache_clear()
+    """Look at the libraries again, since pip or an editor may have changed them."""
+    library_digest.cache_clear()
     _distribution_digest.cache_clear()
-    _requirements.cache_clear()
+    listed = (info / name for folder in sys.path for info in _metadata_in(folder) for name in ("METADATA", "RECORD"))
+    if (stamps := [(file, stamp_of(file)) for file in listed]) != _stamps:
+        _stamps[:] = stamps
+        for remembered in (version_of, _distributions, _all_distributions, _installed_files, _requirements):
+            remembered.cache_clear()
 
 
+def _metadata_in(folder: str) -> list[Path]:
+    with suppress(OSError), os.scandir(folder or ".") as entries:
+        return sorted(Path(entry.path) for entry in entries if entry.name.endswith((".dist-info", ".egg-info")))
+    return []
+
+
+_stamps: list[tuple[Path, Stamp | None]] = []
 _all_distributions = cache(metadata.packages_distributions)
 
 

@@ -176,8 +176,8 @@ class Cache:
         return self.run if used.kind == "run" else dict(self.renewed).get(digest(used.name), "")
 
     def _path(self, key: str) -> Path:
-        stage, digest = key.split("/")
-        return self.folder / stage / digest[:2] / f"{digest[2:]}.npz"
+        stage, name = key.split("/")
+        return self.folder / f"{stage}/{name[:2]}/{name[2:]}.npz"
 
 
 @lru_cache(maxsize=4096)
