@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+OLDEST := build/oldest
 
-.PHONY: demo test lint bench methods install
+.PHONY: demo test test-oldest lint bench methods install
 
 demo: $(INSTALLED)
 	$(BIN)/merbench run demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+test-oldest: $(OLDEST)/.installed
+	$(OLDEST)/bin/pytest -n auto --maxprocesses 4
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -29,4 +33,11 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Each "name>=version" in pyproject.toml becomes "name==version", so a lower bound must name a real release.
+$(OLDEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(OLDEST)
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(OLDEST)/constraints.txt
+	$(OLDEST)/bin/pip install --constraint $(OLDEST)/constraints.txt --editable ".[dev]"
 	touch $@
