@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -19,7 +20,12 @@ _FACE_SIDE = 200
 def _cascade(name: str) -> Any:
     import cv2.data
 
-    return cv2.CascadeClassifier(f"{cv2.data.haarcascades}haarcascade_{name}.xml")
+    # On Windows, OpenCV can't open a path with letters outside ASCII, such as many users' home folders.
+    text = (Path(cv2.data.haarcascades) / f"haarcascade_{name}.xml").read_text(encoding="latin-1")
+    storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+    cascade = cv2.CascadeClassifier()
+    cascade.read(storage.getFirstTopLevelNode())
+    return cascade
 
 
 def tried_frames(clip: Clip) -> Iterator[Array]:

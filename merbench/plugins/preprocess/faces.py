@@ -1,5 +1,6 @@
 """From a whole picture to a face: cropping, levelling the eyes, and landmarks."""
 
+from contextlib import chdir
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -123,6 +124,10 @@ def _dlib_models(model: Path, version: int) -> tuple[Any, Any]:
     import dlib
 
     try:
-        return dlib.get_frontal_face_detector(), dlib.shape_predictor(str(model))
+        if str(model).isascii():
+            return dlib.get_frontal_face_detector(), dlib.shape_predictor(str(model))
+        # On Windows, dlib can't open a path with other letters. Those are usually in the name of the user's folder.
+        with chdir(model.parent):
+            return dlib.get_frontal_face_detector(), dlib.shape_predictor(model.name)
     except RuntimeError:
         raise InputError(f"model: {model} is not one of dlib's shape predictors. Unpack it if it is a .bz2.") from None
