@@ -102,3 +102,18 @@ def mmew(real_data, root):
         draw(root / "Micro_Expression" / emotion / name, "{}.jpg", (onset, apex, offset))
     draw(root / "Macro_Expression" / "happiness" / "S01-01-001", "{}.jpg", (1, 2))
     return root
+
+
+def casme3_numbered(real_data, root):
+    """A folder for each clip: a, a2, a3 and so on. Returns them in the order of the sheet."""
+    table = sheet(real_data, "cas(me)3_part_A_ME_label_JpgIndex_v2.xlsx", root)
+    videos = table["Filename"].str.lower()
+    counts = table.groupby(["Subject", videos]).cumcount() + 1
+    folders = []
+    for subject, video, count, frames in zip(
+        table["Subject"], videos, counts, table.iloc[:, 2:5].to_numpy(int), strict=True
+    ):
+        folders.append(root / "ME" / subject / f"{video}{count if count > 1 else ''}" / "color")
+        onset, apex, offset = frames
+        draw(folders[-1], "{}.jpg", (onset, offset) if onset < offset else (apex - 5, apex, apex + 5))
+    return folders

@@ -2,8 +2,9 @@
 
 import numbers
 import re
+import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,8 +14,13 @@ from merbench.core import contracts
 from merbench.core.context import Context
 from merbench.core.data import Array
 from merbench.core.errors import InputError, count, located, some, suggest
+from merbench.core.identity import name_key
 from merbench.core.samples import Lazy, Sample
+from merbench.core.spellings import doubtful_names, one_spelling
 from merbench.core.stage import Stage, accepts
+
+# No expression lasts longer than the first figure. Beyond the second, one is odd if its dataset's are much shorter.
+_NEVER_SECONDS, _UNUSUAL_SECONDS, _TIMES_THE_MEDIAN = 10, 2, 10
 
 
 def natural_order(text: str) -> list[tuple[str, int]]:
@@ -24,18 +30,22 @@ def natural_order(text: str) -> list[tuple[str, int]]:
 
 @dataclass(frozen=True)
 class Source:
-    """One dataset table of an experiment, with the clips that it does without, and steps for its clips alone."""
+    """One dataset table of an experiment, with the options that every dataset has."""
 
     stage: Stage
     exclude: tuple[str, ...] = ()
     skip_missing: bool = False
     preprocess: tuple[Stage, ...] = ()
+    people: str = ""
+    distinct: tuple[str, ...] = ()
 
     def describe(self) -> dict[str, Any]:
+        given = {"people": self.people, "distinct": list(self.distinct)}
         return self.stage.describe() | {
             "exclude": list(self.exclude),
             "skip_missing": self.skip_missing,
             "preprocess": [stage.describe() for stage in self.preprocess],
+            **{option: value for option, value in given.items() if value},
         }
 
 
@@ -48,6 +58,8 @@ class Corpus:
     published: dict[str, dict[str, int]]
     tables: dict[str, str]
     sources: Mapping[str, Source]
+    # Whether some problem is one that skip_missing passes over. A doubtful spelling is not.
+    skippable: bool = False
 
     def own_steps(self, sample: Sample) -> tuple[Stage, ...]:
         return self.sources[self.tables[sample.id]].preprocess
@@ -63,13 +75,13 @@ class Corpus:
 
     def raise_problems(self) -> None:
         if broken := [sample for sample in self.samples if sample.problem]:
-            lines = [f"  {sample.id}: {sample.problem}" for sample in broken[:10]]
+            lines = [f"  {line}" for line in list_problems({sample.id: sample.problem for sample in broken})[:10]]
             raise InputError(
                 "\n".join(
                     [f"datasets.{self.tables[broken[0].id]}: {count(len(broken), 'clip')} can't be used.", *lines]
                 )
-                + "\n`merbench data` lists every problem. To go on without such clips, add exclude = [...] or "
-                "skip_missing = true to the dataset's table."
+                + "\n`merbench data` lists every problem. To go on without such clips, add exclude = [...] "
+                f"{'or skip_missing = true ' * self.skippable}to the dataset's table."
             )
 
     def counts(self, table: str) -> dict[str, int]:
@@ -96,22 +108,23 @@ def gather(sources: Mapping[str, Source], *, videos: bool = False) -> Corpus:
         with located(f"datasets.{name}"):
             listed, published[name] = _listed(source.stage, videos=videos)
             for sample in _excluded(listed, source, name):
-                named = replace(sample, domain=name if len(sources) > 1 else sample.dataset)
+                domain = name if len(sources) > 1 else sample.dataset
+                named = replace(sample, domain=domain, people=source.people or sample.people)
                 if sample.left_out:
                     left_out[sample.left_out].append(named.id)
                 else:
                     samples.append(named)
                     tables.append(name)
+    skippable = any(sample.problem for sample in samples)
     with located("datasets"):
-        samples = _in_one_spelling(samples)
-        _check_subjects(samples)
+        distinct = [name for source in sources.values() for name in source.distinct]
+        samples = _with_doubts(_in_one_spelling(samples), distinct, list(sources))
         check_unique(samples)
         if len(forms := {sample.form: sample.id for sample in samples if not sample.problem}) > 1:
             found = " and ".join(f"{id} is given as {form}" for form, id in forms.items())
             raise InputError(f"{found}. All clips must enter the pipeline at one stage.")
-    return Corpus(
-        samples, dict(left_out), published, dict(zip((sample.id for sample in samples), tables, strict=True)), sources
-    )
+    by_id = dict(zip((sample.id for sample in samples), tables, strict=True))
+    return Corpus(samples, dict(left_out), published, by_id, sources, skippable)
 
 
 def _listed(stage: Stage, *, videos: bool) -> tuple[list[Sample], dict[str, int]]:
@@ -128,11 +141,17 @@ def _listed(stage: Stage, *, videos: bool) -> tuple[list[Sample], dict[str, int]
 
 def _excluded(listed: list[Sample], source: Source, table: str) -> list[Sample]:
     samples = [replace(sample, dataset=sample.dataset or table) for sample in listed]
-    names = [{s.id.casefold(), s.id.partition("/")[2].casefold(), (s.subject or s.id).casefold()} for s in samples]
-    unwanted = {name.casefold(): name for name in source.exclude}
+    names = [set(map(name_key, _names_of(sample))) for sample in samples]
+    unwanted = {name_key(name): name for name in source.exclude}
     if unknown := set(unwanted).difference(*names):
-        name, known = unwanted[min(unknown)], (sample.id.partition("/")[2] for sample in samples)
-        raise InputError(f'exclude: no clip or subject "{name}". Write SUBJECT/CLIP. {suggest(name, known)}')
+        known = {name for s in samples for name in (s.id.partition("/")[2], s.dataset, s.subject or s.clip)}
+        raise InputError(
+            "\n".join(
+                f'exclude: no clip, subject or database "{unwanted[key]}". Write SUBJECT/CLIP, SUBJECT or DATABASE. '
+                + suggest(unwanted[key], sorted(known))
+                for key in sorted(unknown)
+            )
+        )
     for i, sample in enumerate(samples):
         if not sample.left_out and not names[i].isdisjoint(unwanted):
             samples[i] = replace(sample, left_out="The experiment excludes them")
@@ -143,12 +162,35 @@ def _excluded(listed: list[Sample], source: Source, table: str) -> list[Sample]:
     return samples
 
 
+def _names_of(sample: Sample) -> list[str]:
+    """All that `exclude` may call a clip or the group that it is in, as written and with each part in one spelling."""
+    written = [part for part in (sample.dataset, sample.subject, sample.clip) if part]
+    return [
+        "/".join(chosen)
+        for parts in (written, list(map(name_key, written)))
+        for chosen in (parts, parts[1:], parts[:1], parts[:-1], parts[1:-1])
+        if chosen
+    ]
+
+
 def check_unique(samples: Sequence[Sample]) -> None:
-    repeated = [id for id, times in Counter(sample.id for sample in samples).items() if times > 1]
-    if repeated:
-        raise InputError(
-            f"listed more than once: {some(repeated)}. Remove the repeats, or give each clip its own name."
-        )
+    """Refuse `samples` of which two have one name. The message lists their other problems too."""
+    by_name = defaultdict(list)
+    for sample in samples:
+        by_name[sample.dataset, sample.subject, name_key(sample.clip)].append(sample)
+    if repeats := [alike for alike in by_name.values() if len(alike) > 1]:
+        names = [alike[0].id + (f" ({alike[-1].place})" if alike[-1].place else "") for alike in repeats]
+        others = {alike[0].id: alike[0].problem for alike in by_name.values() if len(alike) == 1 and alike[0].problem}
+        advice = f"listed more than once: {some(names, 20)}. Remove the repeats, or give each clip its own name."
+        raise InputError("\n  ".join([advice, *list_problems(others)[:50]]))
+
+
+def list_problems(problems: Mapping[str, str]) -> list[str]:
+    """A line for each of the `problems`, which are by clip. Clips with the very same problem share a line."""
+    clips = defaultdict(list)
+    for clip, problem in problems.items():
+        clips[problem].append(clip)
+    return [f"{some(names, 3)}: {problem}" for problem, names in clips.items()]
 
 
 def left_out_notes(left_out: Mapping[str, Sequence[str]]) -> list[str]:
@@ -175,13 +217,34 @@ def remarks(samples: Sequence[Sample], limit: int | None = 20) -> list[str]:
             by_note[note].append(sample.id)
         if sample.subject is not None:
             groups[sample.subject].add(sample.people or sample.dataset)
-    notes = [f"{note}: {naming(ids, samples, limit)}" for note, ids in by_note.items()]
+    notes = long_clip_notes(samples, limit)
+    notes += [f"{note}: {naming(ids, samples, limit)}" for note, ids in by_note.items()]
     if shared := [subject for subject, names in groups.items() if len(names) > 1]:
         notes.append(
             f"The subject ids {some(shared)} occur in several datasets, and count as different people there. "
             "If they are the same people, give those datasets the same `people`."
         )
     return notes
+
+
+def long_clip_notes(samples: Sequence[Sample], limit: int | None = 20) -> list[str]:
+    """A note that names up to `limit` of the `samples` whose length suggests a typing slip in onset or offset."""
+    events = defaultdict(list)
+    for sample in samples:
+        for first, last in sample.intervals:
+            events[sample.dataset].append((last - first + 1, sample, f"{sample.id} from frame {first:.10g}"))
+        if sample.length:
+            events[sample.dataset].append((sample.length, sample, sample.id))
+    found = []
+    for own in events.values():
+        usual = statistics.median_low(frames for frames, _, _ in own)
+        for frames, sample, name in own:
+            seconds = frames / sample.fps if sample.fps else None
+            is_outlier = frames > _TIMES_THE_MEDIAN * usual and (seconds is None or seconds > _UNUSUAL_SECONDS)
+            if is_outlier or (seconds or 0) > _NEVER_SECONDS:
+                found.append((frames, f"{name} ({frames:,.0f} frames{f', {seconds:.1f} s' if seconds else ''})"))
+    names = some([name for _, name in sorted(found, reverse=True)], limit or len(found))
+    return [f"Implausibly long for one expression. Check onset and offset, or `exclude`: {names}"] if found else []
 
 
 def checked(sample: object) -> Sample:
@@ -201,10 +264,10 @@ def checked(sample: object) -> Sample:
 
 
 def _in_one_spelling(samples: list[Sample]) -> list[Sample]:
-    """``Negative`` and ``negative`` are one class, and ``S01`` and ``s01`` one subject."""
-    labels = _commonest(sample.label for sample in samples)
-    groups = _commonest(name for sample in samples for name in (sample.dataset, sample.people))
-    subjects = _commonest(sample.subject for sample in samples if sample.subject is not None)
+    """``Negative`` and ``negative`` are one class, and ``1`` and ``1.0`` one subject."""
+    labels = one_spelling(sample.label for sample in samples)
+    groups = one_spelling(name for sample in samples for name in (sample.dataset, sample.people))
+    subjects = one_spelling(sample.subject for sample in samples if sample.subject is not None)
     return [
         replace(
             sample,
@@ -218,21 +281,24 @@ def _in_one_spelling(samples: list[Sample]) -> list[Sample]:
     ]
 
 
-def _commonest(spellings: Iterable[str]) -> dict[str, str]:
-    counts = Counter(spellings)
-    chosen: dict[str, str] = {}
-    for spelling, _ in counts.most_common():
-        chosen.setdefault(spelling.casefold(), spelling)
-    return {spelling: chosen[spelling.casefold()] for spelling in counts}
-
-
-def _check_subjects(samples: list[Sample]) -> None:
-    first: dict[str, Sample] = {}
-    for sample in samples:
-        if sample.subject is not None:
-            other = first.setdefault(f"{sample.people or sample.dataset}/{natural_order(sample.subject)}", sample)
-            if other.subject != sample.subject:
-                raise InputError(
-                    f'the subjects "{other.subject}" ({other.id}) and "{sample.subject}" ({sample.id}) differ only in '
-                    "leading zeros. If they are one person, write them alike; if they are two, rename one."
+def _with_doubts(samples: list[Sample], distinct: list[str], tables: list[str]) -> list[Sample]:
+    """A name that may be another spelling of a commoner one is a problem of the clips that bear it."""
+    problems = [[sample.problem] if sample.problem else [] for sample in samples]
+    groups: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
+    for i, sample in enumerate(samples):
+        groups["dataset", ""][i] = sample.dataset
+        # A row that can't be used may have "?" for its subject or label.
+        if sample.subject is not None and not (sample.problem and sample.subject == "?"):
+            groups["subject", sample.people or sample.dataset][i] = sample.subject
+        if not (sample.problem and sample.label == "?"):
+            groups["label", ""][i] = sample.label
+    for (kind, _), names in groups.items():
+        doubts = doubtful_names(names.values(), kind, [*distinct, *tables] if kind == "dataset" else distinct)
+        first = {name: samples[i] for i, name in reversed(names.items())}
+        for i, name in names.items():
+            if doubt := doubts.get(name):
+                places = {own: first[own].place or first[own].id for own in (doubt.other, name) if own}
+                problems[i].append(
+                    f'{doubt.message(kind, places)} If it is right as it is, add distinct = ["{name}"] to the dataset.'
                 )
+    return [replace(sample, problem=" Also, ".join(own)) for sample, own in zip(samples, problems, strict=True)]

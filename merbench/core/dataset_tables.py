@@ -1,7 +1,7 @@
 """Turns an experiment's dataset tables into their clips. Some options are the runner's, so every dataset has them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from merbench.core import corpus
 from merbench.core.errors import InputError, essential, located
@@ -10,7 +10,8 @@ from merbench.core.parameters import REQUIRED, parameters_of
 from merbench.core.registry import Registry
 from merbench.core.variants import Resolver
 
-_RUNNERS_OPTIONS: Sequence[str] = ("exclude", "skip_missing", "preprocess")
+T = TypeVar("T")
+_RUNNERS_OPTIONS: Sequence[str] = ("exclude", "skip_missing", "preprocess", "people", "distinct")
 
 
 def corpus_of(experiment: Experiment, registry: Registry, resolver: Resolver, evaluates: str) -> corpus.Corpus:
@@ -27,7 +28,12 @@ def corpus_of(experiment: Experiment, registry: Registry, resolver: Resolver, ev
                     resolver.stage("preprocess", step) for step in parse_slot("preprocess", ours.get("preprocess"))
                 )
             sources[name] = corpus.Source(
-                resolver.stage("dataset", Choice(choice.use, theirs)), *_exclusions(ours), steps
+                resolver.stage("dataset", Choice(choice.use, theirs)),
+                exclude=_names(ours, "exclude", '["SUBJECT/CLIP", "SUBJECT", "DATABASE"]'),
+                skip_missing=_single(ours, "skip_missing", False, "true or false"),
+                preprocess=steps,
+                people=_single(ours, "people", "", 'a name such as "smic"'),
+                distinct=_names(ours, "distinct", '["s01", "others"]'),
             )
     with essential("datasets", name_key=False):
         found = corpus.gather(sources, videos=evaluates == "intervals")
@@ -39,10 +45,15 @@ def corpus_of(experiment: Experiment, registry: Registry, resolver: Resolver, ev
     return found
 
 
-def _exclusions(options: dict[str, Any]) -> tuple[tuple[str, ...], bool]:
-    exclude, skip_missing = options.get("exclude", []), options.get("skip_missing", False)
-    if not isinstance(exclude, list | tuple) or not all(isinstance(name, str) for name in exclude):
-        raise InputError(f'exclude: write a list such as ["SUBJECT/CLIP", "SUBJECT"], not {exclude!r}')
-    if not isinstance(skip_missing, bool):
-        raise InputError(f"skip_missing: write true or false, not {skip_missing!r}")
-    return tuple(exclude), skip_missing
+def _names(options: dict[str, Any], option: str, example: str) -> tuple[str, ...]:
+    names = options.get(option, [])
+    names = [names] if isinstance(names, str) else names
+    if not isinstance(names, list | tuple) or not all(type(name) in (str, int) for name in names):
+        raise InputError(f"{option}: write a list such as {example}, not {names!r}")
+    return tuple(map(str, names))
+
+
+def _single(options: dict[str, Any], option: str, default: T, example: str) -> T:
+    if not isinstance(value := options.get(option, default), type(default)):
+        raise InputError(f"{option}: write {example}, not {value!r}")
+    return value

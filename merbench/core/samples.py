@@ -69,6 +69,11 @@ class Sample:
         The names of ready-made features, where they have any.
     intervals : pairs of numbers
         In a long video, the first and last frame of each event, on the scale of its `times`.
+    length : int, optional
+        How many frames the annotation spans. With `fps`, it lets the runner name a clip that is implausibly long.
+    fps : float, optional
+    place : str
+        Where the clip is listed, such as a file and a line, for messages.
     domain : str
         Set by the runner: the side that the sample is on in a cross-database task.
     """
@@ -89,6 +94,9 @@ class Sample:
     problem: str = ""
     columns: tuple[str, ...] = ()
     intervals: tuple[tuple[float, float], ...] = ()
+    length: int | None = None
+    fps: float | None = None
+    place: str = ""
     domain: str = ""
 
     @property

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from merbench.core.context import to_png
+from merbench.core.corpus import list_problems
 from merbench.core.errors import count
 from merbench.core.results import to_csv
 from merbench.core.samples import Sample
@@ -73,8 +74,7 @@ def show_counts(found: Inspection) -> None:
 
 
 def problem_lines(found: Inspection) -> list[str]:
-    lines = [f"{clip}: {problem}" for clip, problem in found.problems.items()] + found.faults
-    lines = [f"Problem: {line}" for line in lines]
+    lines = [f"Problem: {line}" for line in (*list_problems(found.problems), *found.faults)]
     by_table = defaultdict(list)
     for clip in found.problems:
         by_table[found.corpus.tables[clip]].append(clip)

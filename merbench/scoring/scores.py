@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,13 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from merbench.core.errors import InputError, count, some
-from merbench.core.identity import clips_digest, loose
+from merbench.core.errors import some
+from merbench.core.identity import clips_digest, loose, name_key
 from merbench.core.metrics import ScoreName, class_scores, classification_scores, confusion
 from merbench.core.results import IDENTITY
+from merbench.core.spellings import doubtful_names, one_spelling
 from merbench.core.uncertainty import Tally
 from merbench.report.published import official_lists
 from merbench.scoring.files import read_predictions
+from merbench.tables import one_error
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,9 @@ def score(file: str | Path, classes: Sequence[str] = ()) -> list[Scored]:
     table = read_predictions(path)
     defaults = {"pipeline": path.stem, "variant": "default", "selection": "unknown", "seed": "0"}
     table = table.assign(**{column: table[column].replace("", value) for column, value in defaults.items()})
-    if not table["seed"].str.fullmatch(r"\d{1,9}").all():
-        raise InputError(
-            f"{table['place'][~table['seed'].str.fullmatch('[0-9]{1,9}')].iloc[0]}: a seed is a whole number"
-        )
+    table["seed"] = table["seed"].map(name_key)
+    if not (whole := table["seed"].str.fullmatch("[0-9]{1,9}")).all():
+        raise one_error([f"{place}: a seed is a whole number" for place in table["place"][~whole]])
     ours = bool((table["task"] != "").all() and (table["fold"] != "").all())
     rows = table.assign(seed=table["seed"].astype(int)).groupby(IDENTITY, sort=False)
     return [_scored(own.sort_values("seed", kind="stable").copy(), classes, ours=ours) for _, own in rows]
@@ -60,8 +60,9 @@ def score(file: str | Path, classes: Sequence[str] = ()) -> list[Scored]:
 def _scored(table: pd.DataFrame, classes: Sequence[str], *, ours: bool) -> Scored:
     official = official_lists()["megc2019"]
     composite = set(table["dataset"].map(loose)) <= official["databases"].keys()
-    _settle_labels(table, classes, official["classes"] if composite and not classes else (), ours=ours)
-    _settle_clips(table)
+    problems = _settle_labels(table, classes, official["classes"] if composite and not classes else (), ours=ours)
+    if problems := problems + _settle_clips(table, ours=ours):
+        raise one_error(problems)
     table = table.sort_values(["seed", "order"])
     by_seed = {int(seed): classification_scores(own) | _wrong_formulas(own) for seed, own in table.groupby("seed")}
     scores = {
@@ -84,53 +85,61 @@ def _scored(table: pd.DataFrame, classes: Sequence[str], *, ours: bool) -> Score
     )
 
 
-def _settle_labels(table: pd.DataFrame, classes: Sequence[str], numbered: Sequence[str], *, ours: bool) -> None:
-    """Brings the labels to one spelling, and refuses unknown ones. `numbered` are the names of MEGC's 0, 1 and 2."""
-
-    def key(label: str) -> str:
-        return re.sub(r"^(\d+)[.,]0+$", r"\1", label).casefold()
-
-    names = {
-        key(label): key(label) if key(label).isdigit() else label for label in reversed([*classes] or [*table["label"]])
-    }
+def _settle_labels(table: pd.DataFrame, classes: Sequence[str], numbered: Sequence[str], *, ours: bool) -> list[str]:
+    """Brings the labels to one spelling, and returns the problems. `numbered` are the names of MEGC's 0, 1 and 2."""
+    names = {name_key(label): spelt for label, spelt in one_spelling(classes or table["label"]).items()}
     official = {key: name for code, name in enumerate(numbered) for key in (str(code), name)}
-    if table["label"].map(key).isin(official).mean() > (0.999 if ours else 0.9):
+    if table["label"].map(name_key).isin(official).mean() > (0.999 if ours else 0.9):
         names = official
     elif ours and not classes:  # A run may predict a class that its test side lacks.
-        names = {key(label): label for label in table["prediction"]} | names
+        names = {name_key(label): label for label in table["prediction"]} | names
+    problems, known = [], some(sorted(set(names.values())), 12)
     for column in ("label", "prediction"):
-        if not (unknown := table[~table[column].map(key).isin(names)]).empty:
-            raise InputError(
-                f'{unknown["place"].iloc[0]}: the {column} "{unknown[column].iloc[0]}" is unknown. The classes are '
-                f"{some(sorted(set(names.values())), 12)}. Mend it, or name all classes with --classes."
-            )
-        table[column] = table[column].map(key).map(names)
+        keys = table[column].map(name_key)
+        problems += [
+            f'{place}: the {column} "{name}" is unknown. The classes are {known}. Mend it, or name all classes with '
+            "--classes."
+            for place, name in table[~keys.isin(names)].drop_duplicates(column)[["place", column]].to_numpy()
+        ]
+        table[column] = keys.map(names).fillna(table[column])
+    # A run has settled its own names, perhaps with the user's word that two similar ones are distinct.
+    if not ours and not classes:
+        problems += _doubts(table, "label", "If they are two, name all classes with --classes.")
+    return problems
 
 
-def _settle_clips(table: pd.DataFrame) -> None:
-    """Fills in what the file doesn't say, and refuses repeated clips."""
+def _doubts(table: pd.DataFrame, column: str, otherwise: str) -> list[str]:
+    places = dict(table.drop_duplicates(column)[[column, "place"]].to_numpy())
+    doubts = doubtful_names(table[column], column).values()
+    return [doubt.message(column, places) + f" {otherwise}" * bool(doubt.other) for doubt in doubts]
+
+
+def _settle_clips(table: pd.DataFrame, *, ours: bool) -> list[str]:
+    """Fills in what the file doesn't say, brings names to one spelling, and returns the problems."""
     table["dataset"] = table["dataset"].replace("", "data")
     table["clip"] = table["clip"].where(table["clip"] != "", (table.groupby("seed").cumcount() + 1).astype(str))
-    for column in ("dataset", "subject"):
-        table[column] = (
-            table[column]
-            .groupby(table[column].map(loose) if column == "dataset" else [table["dataset"], table[column].map(loose)])
-            .transform("first")
-        )
+    for column in ("dataset", "subject", "person", "fold"):
+        table[column] = table[column].map(one_spelling(table[column]))
+    problems = []
+    if not ours:
+        groups = [(table, "dataset"), *((own, "subject") for _, own in table.groupby("dataset"))]
+        problems = [line for own, column in groups for line in _doubts(own, column, "If they are two, rename one.")]
     named = (table["dataset"] + "/" + table["subject"]).where(table["subject"] != "", "")
     table["person"] = table["person"].where(table["person"] != "", named)
     table["fold"] = table["fold"].where(table["fold"] != "", table["person"])
     table["task"] = table["task"].replace("", "loso" if (table["person"] != "").all() else "scored")
-    ids = table["dataset"] + "/" + table["subject"] + "/" + table["clip"]
-    if (repeated := pd.concat([table["seed"], ids.map(loose)], axis=1).duplicated()).any():
-        others = f", and so are {count(int(repeated.sum()) - 1, 'other')}" if repeated.sum() > 1 else ""
-        raise InputError(
-            f"{table['place'][repeated].iloc[0]}: {ids[repeated].iloc[0].replace('//', '/')} is listed more than "
-            f"once{others}. Keep one line for each clip."
-        )
-    if len({frozenset(own) for _, own in (ids.map(loose) + table["label"]).groupby(table["seed"])}) > 1:
-        raise InputError(f"{table['place'].iloc[0]}: its seeds don't all have the same clips and labels")
-    table["order"] = pd.factorize(ids.map(loose))[0]
+    dataset, subject, clip = (table[c].map(name_key if ours else loose) for c in ("dataset", "subject", "clip"))
+    ids = dataset + "/" + subject + "/" + clip
+    repeated = pd.concat([table["seed"], ids], axis=1).duplicated()
+    names = table["dataset"] + "/" + table["subject"].groupby(ids).transform("first") + "/" + table["clip"]
+    problems += [
+        f"{place}: {name.replace('//', '/')} is listed more than once. Keep one line for each clip."
+        for place, name in zip(table["place"][repeated], names[repeated], strict=True)
+    ]
+    if len({frozenset(own) for _, own in (ids + table["label"]).groupby(table["seed"])}) > 1:
+        problems.append(f"{table['place'].iloc[0]}: its seeds don't all have the same clips and labels")
+    table["order"] = pd.factorize(ids)[0]
+    return problems
 
 
 def _wrong_formulas(table: pd.DataFrame) -> dict[ScoreName, float]:

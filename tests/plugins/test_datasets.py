@@ -1,3 +1,5 @@
+import unicodedata
+
 import cv2
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from scipy.io import savemat
 from merbench import InputError, create
 
 from helpers import BI_WOOF, experiment, texture, write_image, write_video
+from videos import write_numbered
 
 
 def listed(name, **options):
@@ -137,3 +140,57 @@ def test_feature_columns_in_another_order_are_refused_until_x_orders_them(tmp_pa
     with pytest.raises(InputError, match="different orders"):
         run(plan())
     assert run(plan(x=["f", "g"])).leaderboard["accuracy"].tolist() == [1, 1]
+
+
+def data_command(cli, tmp_path, dataset, *options, top=""):
+    (tmp_path / "e.toml").write_text(f"{top}\n[datasets.d]\n{dataset}\n", encoding="utf-8")
+    return cli("data", "e.toml", "--quick", *options)
+
+
+def test_every_bad_row_of_a_manifest_is_listed_in_one_pass(tmp_path, cli):
+    write_numbered(tmp_path / "v.mp4", range(60))
+    rows = ["s1,a,v.mp4,0,9", "s1,,v.mp4,10,19", ",a,v.mp4,20,29", "s1,a,gone,,", "s1,a,v.mp4,3O,39", "s2,a,v.mp4,5,14"]
+    (tmp_path / "m.csv").write_text("\n".join(["subject,label,path,onset,offset", *rows, "s01,a,v.mp4,50,59"]))
+    result = data_command(cli, tmp_path, "use = 'manifest'\npath = 'm.csv'")
+    assert result.exit_code == 2
+    for words in (
+        "3: it has no label", "4: it has no subject", "5: there is no", '6: onset is "3O"', "7: it shares frames",
+        "8) differ only in leading zeros",
+    ):  # fmt: skip
+        assert f"m.csv, line {words}" in result.output
+
+
+@pytest.mark.parametrize("top", ["", "protocol = 'interval-spotting'"])
+@pytest.mark.parametrize(("offsets", "named"), [((9, 29, 49), False), ((9, 29, 490), True), ((490,), True)])
+def test_an_implausibly_long_clip_is_named(tmp_path, cli, top, offsets, named):
+    write_numbered(tmp_path / "v.mp4", range(500))
+    rows = [f"s1,a,v.mp4,{20 * i},{offset}" for i, offset in enumerate(offsets)]
+    (tmp_path / "m.csv").write_text("\n".join(["subject,label,path,onset,offset", *rows]))
+    output = data_command(cli, tmp_path, "use = 'manifest'\npath = 'm.csv'", top=top).output
+    frames = offsets[-1] - 20 * (len(offsets) - 1) + 1
+    assert (output.count(" frames, "), f"({frames} frames, {frames / 30:.1f} s)" in output) == (named, named)
+
+
+def test_a_path_from_another_system_is_found(tmp_path):
+    for t in range(2):
+        write_image(tmp_path / "Clips" / unicodedata.normalize("NFD", "José") / f"{t}.png", texture(8, 8))
+    (tmp_path / "m.csv").write_text("subject,label,path\ns,a,clips\\JOSÉ\\", encoding="utf-8")
+    assert len(listed("manifest", path=tmp_path / "m.csv")[0].load()) == 2
+
+
+def test_no_flow_image_serves_two_clips(tmp_path):
+    write_image(tmp_path / "1_a.png", np.zeros((4, 4, 3), np.uint8))
+    (tmp_path / "list.csv").write_text("one,1,a,0\ntwo,1,a,1\n")
+    assert all("would serve both" in sample.problem for sample in listed("flow-images", path=tmp_path))
+    (tmp_path / "1_a.png").unlink()
+    for value, name in enumerate(("One", "Two")):
+        write_image(tmp_path / name / "1_a.png", np.full((4, 4, 3), value, np.uint8))
+    assert [sample.load().p[0, 0] for sample in listed("flow-images", path=tmp_path)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("exclude", "left"), [(["SMIC"], 145 + 133), (["smic", "casme2"], 133), (["casme2/sub01"], 442 - 3)]
+)
+def test_exclude_can_name_a_database_inside_a_composite(real_data, tmp_path, cli, exclude, left):
+    dataset = f"use = 'flow-images'\npath = '{real_data / 'megc2019-flow'}'\nexclude = {exclude}"
+    assert len(data_command(cli, tmp_path, dataset, "--csv").stdout.splitlines()) - 1 == left

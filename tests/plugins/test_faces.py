@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import cv2
@@ -13,7 +14,8 @@ from merbench import Clip, Flow, InputError, create, media
 from merbench.core.data import to_grey
 from merbench.landmark_files import read_landmarks
 from merbench.landmarks import five_points, mean_shape
-from merbench.plugins.preprocess import registration
+from merbench.media.video import VideoReader
+from merbench.plugins.preprocess import detection, registration
 from merbench.plugins.preprocess.warping import affine_map
 from merbench.regions import region_masks
 
@@ -112,6 +114,30 @@ def test_eye_align_levels_a_tilted_face_without_landmarks(portrait):
     assert_allclose(eyes, five_points(SHAPE)[:2], atol=5)
 
 
+def test_faces_are_found_where_opencv_and_dlib_cannot_open_a_path(portrait, dlib_model, tmp_path, monkeypatch):
+    """As on Windows, where both libraries fail on a path with letters outside ASCII."""
+    import dlib
+
+    def narrow(opener):
+        return lambda path="", *more: opener(path if path.isascii() or "<" in path else "garbled", *more)
+
+    folder = tmp_path / "用户 é"
+    folder.mkdir()
+    (folder / "model.dat").symlink_to(dlib_model)
+    for name in ("frontalface_alt2", "eye", "eye_tree_eyeglasses", "lefteye_2splits"):
+        file = shutil.copy(f"{cv2.data.haarcascades}haarcascade_{name}.xml", folder)
+        with monkeypatch.context() as patch:
+            patch.setattr(cv2.data, "haarcascades", f"{folder}{os.sep}")
+            patch.setattr(cv2, "FileStorage", narrow(cv2.FileStorage))
+            patch.setattr(cv2, "CascadeClassifier", lambda *path, made=cv2.CascadeClassifier: made())
+            found = detection._cascade.__wrapped__(name).detectMultiScale(portrait[:256, 100:356])
+        expected = cv2.CascadeClassifier(file).detectMultiScale(portrait[:256, 100:356])
+        assert sorted(np.reshape(found, (-1, 4)).tolist()) == sorted(np.reshape(expected, (-1, 4)).tolist()) != []
+    monkeypatch.setattr(dlib, "shape_predictor", narrow(dlib.shape_predictor))
+    found = create("preprocess", "landmarks", model=folder / "model.dat").process(Clip([portrait] * 2)).landmarks
+    assert_allclose(five_points(found), FIVE, atol=4)
+
+
 def test_no_face_and_several_faces_are_refused(portrait):
     with pytest.raises(InputError, match="no face"):
         create("preprocess", "face-crop").process(Clip([texture()] * 2))
@@ -127,8 +153,8 @@ def test_clips_of_a_real_video_go_from_file_to_flow(real_data, tmp_path, cli, mo
     (tmp_path / "m.csv").write_text("\n".join(["subject,label,path,onset,offset", *rows]))
     stages = "preprocess = ['face-crop', 'dft']\nflow = 'tvl1'\nfeatures = 'bi-woof'\nclassifier = 'svm'"
     (tmp_path / "e.toml").write_text(f"[datasets.own]\nuse = 'manifest'\npath = 'm.csv'\n[pipelines.p]\n{stages}")
-    decoded, read = [], media._VideoReader.read
-    monkeypatch.setattr(media._VideoReader, "read", lambda self, index: decoded.append(index) or read(self, index))
+    decoded, read = [], VideoReader.read
+    monkeypatch.setattr(VideoReader, "read", lambda self, index: decoded.append(index) or read(self, index))
     result = cli("run", "e.toml", "--jobs", 1)
     assert (result.exit_code, "finds the apex of 4 clips" in result.output) == (0, True)
     assert decoded == [onset + t for onset in (10, 100, 250, 440) for t in range(8)]

@@ -1,26 +1,27 @@
-"""The headings under which users' tables give a clip's details."""
+"""What the datasets that read a user's table share."""
 
+from merbench import Sample
+from merbench.plugins.dataset.recordings import unusable
 from merbench.tables import Record
 
-ALIASES = {
-    "dataset": ("database",),
-    "subject": ("subject id", "participant", "person"),
-    "clip": ("clip id", "clip name"),
-    "label": ("emotion", "estimated emotion", "class"),
-    "path": ("file", "folder", "video"),
-    "onset": ("onset frame",),
-    "apex": ("apex frame",),
-    "offset": ("offset frame",),
-    "fps": ("frame rate",),
-}
-# How sheets mark a value that isn't known.
-_UNKNOWN = {"", "-", "/", "\\", "?", "-1", "na", "n/a", "#n/a", "nan", "none", "null"}
+# The option `columns`: the user's heading for some of merbench's columns.
+Columns = dict[str, str]
 
 
-def known(record: Record, column: str) -> bool:
-    return record.get(column).casefold() not in _UNKNOWN
+def listed_in(record: Record, clip: str, people: str, needed: tuple[str, ...]) -> Sample:
+    """The sample that a row names, without its content. Its `problem` is empty unless a needed cell is.
 
-
-def dataset_of(record: Record) -> str:
-    """A blank in a dataset column would make its subject a different person, so that is an error."""
-    return record.text("dataset") if "dataset" in record.positions else ""
+    Parameters
+    ----------
+    record : Record
+    clip : str
+        The name of the clip. If it is empty, the line's number stands in.
+    people : str
+    needed : column names
+        The cells that must be filled, besides the dataset where the table has that column.
+    """
+    # A blank in a dataset column would make its subject a different person.
+    problem = record.lacking((*needed, "dataset") if "dataset" in record.positions else needed)
+    subject, label = ("?" if record.lacking([column]) else record.get(column) for column in ("subject", "label"))
+    name = clip or f"line {record.line}"
+    return unusable(subject, name, label, problem, dataset=record.get("dataset"), people=people, place=record.place)

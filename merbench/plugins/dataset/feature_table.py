@@ -1,27 +1,49 @@
-"""Features that were computed elsewhere."""
+"""Features, or a stack of flows, that were computed elsewhere."""
 
-import zipfile
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from pydantic import PositiveInt
 
-from merbench import Array, InputError, Sample
+from merbench import Array, InputError, Lazy, Sample
+from merbench.media import ARRAY_SUFFIXES, ArrayFile, count_flows, read_flow
+from merbench.plugins.dataset import clip_lists
+from merbench.plugins.dataset.columns import Columns
+from merbench.plugins.dataset.feature_columns import Features, bare_features, features_of
 from merbench.plugins.dataset.labels import LabelMap, relabelled
-from merbench.tables import column_key, read_table
+from merbench.plugins.dataset.recordings import with_problem
+from merbench.tables import Record, Table, column_key, loose, one_error, read_sheets
 
 
 @dataclass(frozen=True)
 class FeatureTable:
-    """One row for each clip, in an .npz file, a MATLAB file of any version, or a table such as CSV or .xlsx.
+    """One row for each clip, in an .npz or .npy file, a MATLAB file of any version, or a table such as CSV or .xlsx.
 
-    `x`, `y`, `subject` and `clip` are the keys or columns; the last two are also found under those very names. In a
-    table, `x` is a list of columns, a pattern such as "lbp_*", or by default every other column. `labels` renames
-    classes, and `people` names a group of datasets whose subject ids mean the same people. `regions` says that the
-    features are those of so many facial regions, one after the other, as region-aware adapters need.
+    Parameters
+    ----------
+    path : Path
+    x : str or list of str, optional
+        The key of the features. In a table, a list of columns or a pattern such as "lbp_*"; by default, every column
+        that doesn't name or label the clips.
+    y, subject, clip : str, optional
+        The keys or columns of those, if they have none of the usual names.
+    labels : table, optional
+        Renames classes.
+    people : str, optional
+        Names a group of datasets whose subject ids mean the same people.
+    regions : int, optional
+        The features are those of so many facial regions, one after the other, as region-aware adapters need.
+    table : Path, optional
+        Another file with the labels and subjects. Its rows are matched by clip where both files name the clips, and
+        otherwise by their order.
+    form : "features" or "flow"
+        With "flow", the array is a stack of flow fields, such as (N, H, W, 2) or (N, 3, H, W).
+    columns : table, optional
+        Your heading for some columns, such as { dataset = "Corpus" }.
+    encoding : str, optional
+        That of a text table, such as "shift_jis". By default it is detected.
     """
 
     path: Path
@@ -32,142 +54,150 @@ class FeatureTable:
     labels: LabelMap | None = None
     people: str = ""
     regions: PositiveInt | None = None
+    table: Path | None = None
+    form: Literal["features", "flow"] = "features"
+    columns: Columns | None = None
+    encoding: str | None = None
 
     def groups(self, length: int) -> Array | None:
+        """The region of each of `length` features, if `regions` is set."""
         if self.regions and length % self.regions:
             raise InputError(f"regions: {length:,} features don't split into {self.regions} equal parts")
         return np.arange(length) // (length // self.regions) if self.regions else None
 
     def samples(self) -> list[Sample]:
-        X, columns = self._from_arrays() if self.path.suffix.lower() in (".npz", ".mat") else self._from_table()
-        clips = columns.get("clip") or [str(row + 1) for row in range(len(X))]
-        if (bad := np.flatnonzero(~np.isfinite(X.reshape(len(X), -1)).all(axis=1))).size:
-            raise InputError(
-                f"{self.path}: the features of row {bad[0] + 1} hold NaN or infinity ({bad.size} rows do). "
-                "Compute them again, or remove those rows."
-            )
-        subjects, datasets = columns.get("subject") or [None] * len(X), columns.get("dataset") or [""] * len(X)
-        names = tuple(columns.get("names", ()))
-        rows = zip(subjects, clips, columns["y"], X, datasets, strict=True)
-        return relabelled(
-            (Sample(*row[:4], dataset=row[4], people=self.people, columns=names) for row in rows), self.labels
-        )
+        """A clip for each row."""
+        if self.path.suffix.lower() in ARRAY_SUFFIXES:
+            listed = self._from_arrays()
+        elif self.form == "flow":
+            raise InputError(f'form = "flow" needs an .npy, .npz or .mat file, and {self.path} is none')
+        else:
+            listed = self._from_table()
+        return relabelled((replace(sample, people=self.people) for sample in listed), self.labels)
 
-    def _wanted(self, available: set[str], label: str) -> dict[str, str]:
-        """The key or column of each detail that the file has."""
-        named = {"y": self.y or label, "subject": self.subject, "clip": self.clip, "dataset": None}
-        return {detail: name or detail for detail, name in named.items() if name or detail in available}
+    @property
+    def _chosen(self) -> Columns:
+        named = {"label": self.y, "subject": self.subject, "clip": self.clip}
+        return (self.columns or {}) | {detail: name for detail, name in named.items() if name}
 
-    def _from_table(self) -> tuple[Array, dict[str, list[Any]]]:
-        table = read_table(self.path, [name for name in (self.y or "label", self.subject, self.clip) if name])
-        wanted = self._wanted(set(map(column_key, table.header)), "label")
-        details = {table.records[0].positions[column_key(name)] for name in wanted.values()}
-        # A column without a heading is the row number that pandas and R write, and that often follows the label.
-        others = {
-            i: name for i, name in enumerate(table.header) if i not in details and name and name[:8] != "Unnamed:"
-        }
-        chosen = [] if self.x else list(others)
-        for pattern in [self.x] if isinstance(self.x, str) else self.x or ():
-            matches = [i for i, name in others.items() if column_key(name) == column_key(pattern)]
-            matches = matches or [i for i, name in others.items() if fnmatchcase(name.casefold(), pattern.casefold())]
-            if not matches:
-                raise InputError(
-                    f'x: {self.path} has no feature column "{pattern}". A pattern is written "{pattern}*".'
-                )
-            chosen += matches
-        if not chosen:
-            raise InputError(f"{self.path} has no columns of features")
-        padded = ((record, record.cells + [""] * len(table.header)) for record in table.records)
-        try:
-            X = np.array([[record.to_number(cells[i], others[i]) for i in chosen] for record, cells in padded])
-        except InputError as error:
-            raise InputError(
-                f"{error}. Mend it or, if that column is no feature, name the features with `x`."
-            ) from None
-        columns = {detail: [record.text(name) for record in table.records] for detail, name in wanted.items()}
-        return X, columns | {"names": [column_key(others[i]) for i in chosen]}
+    def _clips(self, path: Path) -> tuple[list[Sample], bool]:
+        """The clips that a file lists, and whether it names them."""
+        if path.suffix.lower() in ARRAY_SUFFIXES:
+            file = ArrayFile(path)
+            keys = {"label": file.keys[0]} if len(file.keys) == 1 else clip_lists.detail_keys(file, self._chosen)
+            return clip_lists.clips_in_arrays(file, keys), "clip" in keys
+        table = _one_label_a_line(path, self.encoding) if not self._chosen else None
+        table = table or clip_lists.read_list(path, ["label"], self._chosen, self.encoding)
+        named = "clip" in self._chosen or clip_lists.names_its_clips(table)
+        return clip_lists.clips_in_table(table, numbered=not named), named
 
-    def _from_arrays(self) -> tuple[Array, dict[str, list[Any]]]:
+    def _from_table(self) -> list[Sample]:
+        if self.table is None:
+            table = clip_lists.read_list(self.path, ["label"], self._chosen, self.encoding)
+            named = "clip" in self._chosen or clip_lists.names_its_clips(table)
+            return self._filled(clip_lists.clips_in_table(table, numbered=not named), features_of(table, self.x))
+        clips, named = self._clips(self.table)
+        if not self.x and (features := bare_features(self.path, self.encoding)):
+            return self._filled(clips, features)
+        table = self._table_of_features()
+        rows = clip_lists.clips_in_table(table, numbered=not table.has("clip"))
+        return self._filled(self._matched(clips, rows, by_name=named and table.has("clip")), features_of(table, self.x))
+
+    def _table_of_features(self) -> Table:
+        """It need not have any known heading, so its header is its first line of full width."""
+        lines = [cells for sheet in read_sheets(self.path, encoding=self.encoding) for _, cells in sheet.lines[:20]]
+        header = max(lines, key=lambda cells: sum(map(bool, cells)) + (not cells[0]), default=[""])
+        own = {detail: name for detail, name in self._chosen.items() if column_key(name) in map(column_key, header)}
+        return clip_lists.read_list(self.path, [cell for cell in header if cell][-1:], own, self.encoding)
+
+    def _from_arrays(self) -> list[Sample]:
         if isinstance(self.x, tuple):
             raise InputError(f"x: give one key of {self.path}, not a list")
-        arrays = _Arrays(self.path)
-        X = arrays.get("x", self.x or ("X" if "X" in arrays.keys else "x"))
-        wanted = self._wanted(set(arrays.keys), "y")
-        columns = {detail: _texts(arrays.get(detail, key), f"{self.path}: {key}") for detail, key in wanted.items()}
-        rows = len(columns["y"])
-        if X.ndim == 2 and len(X) != rows:
-            X = X.T
+        file = ArrayFile(self.path)
+        own = {detail: key for detail, key in self._chosen.items() if key in file.keys or not self.table}
+        keys = clip_lists.detail_keys(file, own)
+        if self.table is None:
+            clips = clip_lists.clips_in_arrays(file, keys)
+        else:
+            clips, named = self._clips(self.table)
+            if names := {detail: key for detail, key in keys.items() if detail != "label"}:
+                rows = clip_lists.clips_in_arrays(file, names | {"label": next(iter(names.values()))})
+                clips = self._matched(clips, rows, by_name=named and "clip" in keys)
+        key = self.x or _key_of_features(file, set(keys.values()))
+        if self.form == "flow":
+            self._check_counts(len(clips), count_flows(self.path, key))
+            return [replace(c, content=Lazy("flow", read_flow, self.path, row, key)) for row, c in enumerate(clips)]
+        X = np.array(file.get(key))
         if X.dtype.kind not in "biuf" or X.ndim < 2:
             raise InputError(f"x: the features in {self.path} must be a matrix of numbers, with a row for each clip")
-        if len(X) != rows or any(len(values) != rows for values in columns.values()):
-            lengths = ", ".join(f"{wanted[detail]} has {len(values)} values" for detail, values in columns.items())
-            raise InputError(f"{self.path}: the features have the shape {X.shape}, but {lengths}")
-        return X, columns
-
-
-class _Arrays:
-    """The named arrays of a file. Nothing is ever unpickled."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        try:
-            self._arrays = _read_npz(path) if path.suffix.lower() == ".npz" else _read_mat(path)
-        except Exception as error:  # Each of the three libraries has several errors for a damaged file.
-            raise InputError(f"{path} can't be read: {error}") from None
-        self.keys = list(self._arrays)
-
-    def get(self, option: str, key: str) -> Array:
-        if key not in self._arrays:
-            raise InputError(f'{option}: {self._path} has no key "{key}". It has: {", ".join(self.keys)}.')
-        if (array := self._arrays[key]) is None:
+        X = X.T if X.ndim == 2 and len(X) != len(clips) == X.shape[1] else X
+        if len(X) != len(clips):
             raise InputError(
-                f'{option}: "{key}" in {self._path} holds pickled objects, which could run code. '
-                "Save it as a plain array, with .astype(str) or .astype(float)."
+                f"{self.path}: the features have the shape {X.shape}, but {self.table or 'it'} has labels for "
+                f"{len(clips):,} clips"
             )
-        return array
+        return self._filled(clips, Features(X))
+
+    def _matched(self, clips: list[Sample], rows: list[Sample], *, by_name: bool) -> list[Sample]:
+        """The `clips` of the second file, in the order of the `rows` of features."""
+        both_have = (all(s.dataset for s in (clips[0], rows[0])), all(s.subject for s in (clips[0], rows[0])), by_name)
+
+        def name(sample: Sample) -> str:
+            parts = (sample.dataset, sample.subject or "", sample.clip)
+            return "/".join(loose(part) for part, used in zip(parts, both_have, strict=True) if used)
+
+        if not by_name:
+            self._check_counts(len(clips), len(rows))
+            pairs = zip(rows, clips, strict=True)
+            problems = [
+                f"{a.place} is of {name(a)}, but {b.place} of {name(b)}" for a, b in pairs if name(a) != name(b)
+            ]
+            if problems:
+                raise one_error([*problems[:3], "Give both files one order, or a column `clip` to match them by."])
+            return [replace(clip, subject=clip.subject or row.subject) for row, clip in zip(rows, clips, strict=True)]
+        listed: dict[str, list[Sample]] = {}
+        for clip in clips:
+            listed.setdefault(name(clip), []).append(clip)
+        return [
+            replace(found[0], subject=found[0].subject or row.subject)
+            if len(found := listed.get(name(row), [])) == 1
+            else with_problem(replace(row, label="?"), f"{self.table} has {len(found)} rows for {name(row)}, not one")
+            for row in rows
+        ]
+
+    def _check_counts(self, clips: int, rows: int) -> None:
+        if clips != rows:
+            raise InputError(
+                f"{self.path} has {self.form} for {rows:,} clips, but {self.table or 'it'} has labels for {clips:,}"
+            )
+
+    def _filled(self, clips: list[Sample], features: Features) -> list[Sample]:
+        self._check_counts(len(clips), len(features.values))
+        samples = []
+        for row, (clip, values) in enumerate(zip(clips, features.values, strict=True)):
+            problem = clip.problem or features.problems.get(row, "")
+            if not problem and not np.isfinite(values).all():
+                place = f"{self.path}, row {row + 1}" if self.table else clip.place
+                problem = f"{place}: the features hold NaN or infinity. Compute them again, or remove the row."
+            content = Lazy("features", np.asarray, values) if problem else values
+            samples.append(replace(clip, content=content, columns=features.names, problem=problem))
+        return samples
 
 
-def _read_npz(path: Path) -> dict[str, Array | None]:
-    if not zipfile.is_zipfile(path):
-        raise ValueError("it is not an .npz archive")
-    arrays: dict[str, Array | None] = {}
-    with np.load(path, allow_pickle=False) as archive:
-        for key in archive.files:
-            try:
-                arrays[key] = archive[key]
-            except ValueError:
-                arrays[key] = None
-    return arrays
+def _key_of_features(file: ArrayFile, details: set[str]) -> str:
+    matrices = [key for key, a in file.numbers().items() if key not in details and a.size > max(a.shape, default=1)]
+    found = [key for key in ("X", "x") if key in file.keys][:1] or (file.keys if len(file.keys) == 1 else matrices)
+    if len(found) != 1:
+        raise InputError(f'x: {file.path} has no key "x". It has: {", ".join(file.keys)}. Name the features with `x`.')
+    return found[0]
 
 
-def _read_mat(path: Path) -> dict[str, Array | None]:
-    import h5py
-    from scipy.io import loadmat
-
-    if not h5py.is_hdf5(path):
-        stored = {key: value for key, value in loadmat(path).items() if not key.startswith("__")}
-        return {key: value.toarray() if hasattr(value, "toarray") else value for key, value in stored.items()}
-
-    def read(item: Any) -> Array:
-        # Version 7.3 stores arrays transposed, text as character codes, and cells as references.
-        if item.attrs.get("MATLAB_class") == b"char":
-            return np.array(["".join(map(chr, row)) for row in item[()].T])
-        if h5py.check_ref_dtype(item.dtype):
-            return np.array([read(item.file[reference]).item() for reference in item[()].ravel()])
-        return item[()].T
-
-    with h5py.File(path) as file:
-        return {key: read(item) for key, item in file.items() if isinstance(item, h5py.Dataset)}
-
-
-def _texts(values: Array, where: str) -> list[str]:
-    if values.size != max(values.shape, default=0):
-        raise InputError(f"{where} must be one value for each clip, not an array of the shape {values.shape}")
-    texts = []
-    for row, cell in enumerate(values.ravel(), 1):
-        value = np.asarray(cell).item() if np.size(cell) == 1 else ""
-        if value == "" or value != value:
-            raise InputError(f"{where} has no value in row {row}")
-        value = value.decode() if isinstance(value, bytes) else value
-        texts.append(str(int(value) if isinstance(value, float) and value.is_integer() else value).strip())
-    return texts
+def _one_label_a_line(path: Path, encoding: str | None) -> Table | None:
+    """A list of labels without a header. A header would occur only once, and would be no number."""
+    sheets = [sheet for sheet in read_sheets(path, encoding=encoding) if sheet.lines]
+    if len(sheets) != 1 or any(any(cells[1:]) for _, cells in sheets[0].lines):
+        return None
+    first, *others = (loose(cells[0]) for _, cells in sheets[0].lines)
+    if first not in others and not first.isdigit():
+        return None
+    return Table(["label"], [Record(sheets[0], line, cells, {"label": 0}) for line, cells in sheets[0].lines])

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Literal
 
-from merbench import InputError, Sample
+from merbench import Sample
+from merbench.tables import name_key, one_error
 
 LabelMap = dict[str, str | Literal[False]]
 
@@ -13,15 +14,27 @@ def relabelled(samples: Iterable[Sample], labels: Mapping[str, str | Literal[Fal
     """A label that maps to false is left out. One that the mapping lacks is an error, so no clip goes unnoticed."""
     if labels is None:
         return list(samples)
-    mapping = {old.casefold(): new for old, new in labels.items()}
-    kept = []
+    mapping = {name_key(old): new for old, new in labels.items()}
+    kept: list[Sample] = []
+    lacking: dict[str, Sample] = {}
     for sample in samples:
-        new = mapping.get(sample.label.casefold())
-        if new is None:
-            raise InputError(
-                f'labels: {sample.id} is "{sample.label}", which the mapping lacks. Add "{sample.label}" = "CLASS", '
-                f'or "{sample.label}" = false to leave such clips out.'
-            )
-        reason = f'The label "{sample.label}" is mapped to no class'
-        kept.append(replace(sample, left_out=sample.left_out or reason) if new is False else replace(sample, label=new))
+        new = mapping.get(name_key(sample.label))
+        if new is False:
+            reason = f'The label "{sample.label}" is mapped to no class'
+            kept.append(replace(sample, left_out=sample.left_out or reason))
+        elif new is not None:
+            kept.append(replace(sample, label=new))
+        elif sample.problem:
+            kept.append(replace(sample, label="?"))
+        else:
+            lacking.setdefault(name_key(sample.label), sample)
+    if lacking:
+        raise one_error([_lacks(sample) for sample in lacking.values()])
     return kept
+
+
+def _lacks(sample: Sample) -> str:
+    return (
+        f'labels: {sample.id}{f" ({sample.place})" * bool(sample.place)} is "{sample.label}", which the mapping lacks. '
+        f'Add "{sample.label}" = "CLASS", or "{sample.label}" = false to leave such clips out.'
+    )

@@ -1,84 +1,185 @@
 """Any frame folders, videos or flow files, listed in a table."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from pydantic import PositiveFloat
 
 from merbench import InputError, Lazy, Sample
-from merbench.media import FLOW_SUFFIXES, MAX_VIDEO_FRAMES, read_flow
-from merbench.plugins.dataset.columns import ALIASES, dataset_of, known
+from merbench.media import FLOW_SUFFIXES, MAX_VIDEO_FRAMES, count_flows, read_flow
+from merbench.plugins.dataset.columns import Columns, listed_in
 from merbench.plugins.dataset.labels import LabelMap, relabelled
-from merbench.plugins.dataset.recordings import Recordings, Span, unusable
-from merbench.tables import Record, read_table
+from merbench.plugins.dataset.recordings import Recordings, Span, with_problem
+from merbench.tables import Record, name_key, read_table
+
+_REQUIRED = ("subject", "label", "path")
+_OPTIONAL = ("dataset", "clip", "onset", "apex", "offset", "fps", "landmarks", "row")
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """`path` is a table of subject, label and path, and optionally dataset, clip, onset, apex, offset, fps, landmarks.
+    """A table with a row for each clip.
 
-    A path starts at the table, and names a folder of frames, a video, or a flow file (.flo, .npy). Onset, apex and
-    offset are the numbers in the frames' names, or count a video's frames from 0. Rows with one path are intervals of
-    one long video; for spotting, a video without any event gets one row without onset and offset. `fps` serves the rows
-    that have none. `labels` renames classes, and `people` names a group of datasets whose subject ids mean the same
-    people.
+    It has the columns subject, label and path, and optionally dataset, clip, onset, apex, offset, fps, landmarks and
+    row. A path starts at the table, and names a folder of frames, a video, or a flow file (.flo, .npy, .npz, .mat).
+    Onset, apex and offset are the numbers in the frames' names, or count a video's frames from 0. Rows with one path
+    are intervals of one long video; for spotting, a video without any event gets one row without onset and offset. Rows
+    that name one stack of flows take them in order, unless `row` counts them from 0.
+
+    Parameters
+    ----------
+    path : Path
+        The table.
+    fps : float, optional
+        The frame rate of the rows that give none.
+    labels : table, optional
+        Renames classes.
+    people : str, optional
+        Names a group of datasets whose subject ids mean the same people.
+    columns : table, optional
+        Your heading for some columns, such as { label = "Mood" }.
+    encoding : str, optional
+        That of a text table, such as "shift_jis". By default it is detected.
     """
 
     path: Path
     fps: PositiveFloat | None = None
     labels: LabelMap | None = None
     people: str = ""
+    columns: Columns | None = None
+    encoding: str | None = None
 
     def samples(self) -> list[Sample]:
+        """A clip for each row."""
         recordings = Recordings()
-        return relabelled((self._sample(record, recordings) for record in self._records()), self.labels)
+        by_line: dict[int, Sample] = {}
+        for path, records in self._by_path().items():
+            by_line |= zip((record.line for record in records), self._clips(path, records, recordings), strict=True)
+        return relabelled((by_line[line] for line in sorted(by_line)), self.labels)
 
     def videos(self) -> Iterator[Sample]:
-        recordings, rows = Recordings(MAX_VIDEO_FRAMES), defaultdict(list)
-        for record in self._records():
-            rows[self._place(record, "path").resolve()].append(record)
-        for records in rows.values():
-            if len({record.text("subject").casefold() for record in records}) > 1:
-                raise records[-1].error("the rows of this video name different subjects")
-            events = [record for record in records if known(record, "onset") or known(record, "offset")]
-            clips = relabelled((self._sample(record, recordings) for record in events), self.labels)
-            kept = [record for record, clip in zip(events, clips, strict=True) if not clip.left_out]
-            video = self._sample(records[0], recordings, whole=True)
-            yield replace(
-                video,
-                intervals=tuple((record.whole_number("onset"), record.whole_number("offset")) for record in kept),
-                problem=next((clip.problem for clip in (video, *clips) if clip.problem and not clip.left_out), ""),
-            )
+        """A whole recording for each path, with its rows as intervals."""
+        recordings = Recordings(MAX_VIDEO_FRAMES)
+        for path, records in self._by_path().items():
+            events = [record for record in records if record.known("onset") or record.known("offset")]
+            clips = relabelled(self._clips(path, events, recordings), self.labels)
+            video = listed_in(records[0], _written_path(records[0]), self.people, ("subject", "path"))
+            video = replace(self._cut(video, records[0], path, recordings, whole=True), label="video", length=None)
+            if other := next((r for r in records if name_key(r.get("subject")) != name_key(video.subject or "")), None):
+                video = with_problem(video, f"line {other.line} names another subject for this video")
+            kept = [(record, clip) for record, clip in zip(events, clips, strict=True) if not clip.left_out]
+            problems = [video.problem, *(clip.problem or record.lacking(("onset", "offset")) for record, clip in kept)]
+            if any(problems):
+                yield replace(video, problem=" Also, ".join(dict.fromkeys(filter(None, problems))))
+            else:
+                spans = tuple((record.whole_number("onset"), record.whole_number("offset")) for record, _ in kept)
+                yield replace(video, intervals=spans)
 
-    def _records(self) -> list[Record]:
-        return read_table(self.path, ("subject", "label", "path"), aliases=ALIASES).records
+    def _by_path(self) -> dict[Path, list[Record]]:
+        table = read_table(self.path, _REQUIRED, optional=_OPTIONAL, columns=self.columns, encoding=self.encoding)
+        place, rows = cache(self._place), defaultdict(list)
+        for record in table.records:
+            rows[place(_written_path(record)).resolve()].append(record)
+        return {place(_written_path(records[0])): records for records in rows.values()}
 
-    def _sample(self, record: Record, recordings: Recordings, *, whole: bool = False) -> Sample:
-        written = record.text("path").replace("\\", "/")
-        onset = record.get("onset") if known(record, "onset") else ""
-        name = written if whole else record.get("clip") or written + (f"@{onset}" if onset else "")
-        label = "video" if whole else record.text("label")
-        sample = unusable(record.text("subject"), name, label, "unread", dataset=dataset_of(record), people=self.people)
-        try:
-            sample = self._read(sample, record, recordings, whole=whole)
-        except InputError as error:
-            return replace(sample, problem=str(error))
-        return replace(sample, problem=str(record.error(sample.problem))) if sample.problem else sample
-
-    def _read(self, sample: Sample, record: Record, recordings: Recordings, *, whole: bool) -> Sample:
-        path = self._place(record, "path")
-        landmarks = self._place(record, "landmarks") if known(record, "landmarks") else None
-        if missing := next((place for place in (path, landmarks) if place and not place.exists()), None):
-            raise record.error(f"there is no {missing}. A relative path starts at the table's folder.")
-        span = Span(*(record.whole_number(c) if known(record, c) else None for c in ("onset", "apex", "offset")))
-        fps = record.number("fps") if known(record, "fps") else self.fps
-        if fps is not None and not 0 < fps < 1e6:
-            raise record.error(f"fps is {fps}. It must be above 0.")
+    def _clips(self, path: Path, records: list[Record], recordings: Recordings) -> list[Sample]:
         if path.suffix.lower() in FLOW_SUFFIXES and path.is_file():
-            return replace(sample, content=Lazy("flow", read_flow, path), problem="")
-        return recordings.cut(sample, path, Span() if whole else span, fps, landmarks)
+            return self._flows(path, records)
+        clips = [self._cut(self._named(record), record, path, recordings) for record in records]
+        taken: list[tuple[Sample, int, int]] = []
+        for i, (record, clip) in enumerate(zip(records, clips, strict=True)):
+            if not clip.problem:
+                span, numbers = _span(record), recordings.numbers(path)
+                frames = (numbers[0] if span.onset is None else span.onset, span.offset or numbers[-1])
+                clips[i] = _apart_from(taken, clip, *frames)
+                taken.append((clip, *frames))
+        return clips
 
-    def _place(self, record: Record, column: str) -> Path:
-        return self.path.parent / Path(record.text(column).replace("\\", "/")).expanduser()
+    def _named(self, record: Record, position: int | None = None) -> Sample:
+        onset = name_key(record.get("onset")) if record.known("onset") else ""
+        part = onset if position is None else str(position)
+        name = record.get("clip") or _written_path(record) + (f"@{part}" if part else "")
+        return listed_in(record, name, self.people, _REQUIRED)
+
+    def _cut(
+        self, sample: Sample, record: Record, path: Path, recordings: Recordings, *, whole: bool = False
+    ) -> Sample:
+        if sample.problem:
+            return sample
+        try:
+            landmarks = self._place(record.get("landmarks")) if record.known("landmarks") else None
+            if missing := next((place for place in (path, landmarks) if place and not place.exists()), None):
+                raise InputError(f"there is no {missing}. A relative path starts at the table's folder.")
+            fps = record.number("fps") if record.known("fps") else self.fps
+            if fps is not None and not 0 < fps < 1e6:
+                raise InputError(f"fps is {fps}. It must be above 0.")
+            return recordings.cut(sample, path, Span() if whole else _span(record), fps, landmarks)
+        except InputError as error:
+            return with_problem(sample, str(error))
+
+    def _flows(self, path: Path, records: list[Record]) -> list[Sample]:
+        if len(records) == 1 and not records[0].known("row"):
+            return [replace(self._named(records[0]), content=Lazy("flow", read_flow, path))]
+        flows: list[Sample] = []
+        taken: list[tuple[Sample, int, int]] = []
+        for position, record in enumerate(records):
+            try:
+                row = _row_in_stack(path, records, position)
+            except InputError as error:
+                flows.append(with_problem(self._named(record, position), str(error)))
+            else:
+                flow = replace(self._named(record, row), content=Lazy("flow", read_flow, path, row))
+                flows.append(_apart_from(taken, flow, row, row))
+                taken.append((flow, row, row))
+        return flows
+
+    def _place(self, written: str) -> Path:
+        """Windows ignores letter case in a path and macOS stores accents apart, so a name may be spelt otherwise."""
+        path = self.path.parent / os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111 (It never raises.)
+        return _as_on_disk(path)
+
+
+def _as_on_disk(path: Path) -> Path:
+    if path.exists() or path == path.parent:
+        return path
+    folder = _as_on_disk(path.parent)
+    alike = [own for own in folder.iterdir() if name_key(own.name) == name_key(path.name)] if folder.is_dir() else []
+    return alike[0] if len(alike) == 1 else folder / path.name
+
+
+def _written_path(record: Record) -> str:
+    return record.get("path").replace("\\", "/")
+
+
+def _span(record: Record) -> Span:
+    onset, apex, offset = (record.whole_number(c) if record.known(c) else None for c in ("onset", "apex", "offset"))
+    return Span(onset, apex, offset)
+
+
+def _row_in_stack(path: Path, records: list[Record], position: int) -> int:
+    flows = count_flows(path)
+    if any(record.known("row") for record in records):
+        if (row := records[position].whole_number("row")) >= flows:
+            raise InputError(f"row is {row}, and {path} has the rows 0 to {flows - 1}")
+        return row
+    if flows not in (1, len(records)):
+        raise InputError(
+            f"{len(records):,} rows name {path}, which holds {flows:,} flows. Add a column `row` that counts from 0."
+        )
+    return position if flows > 1 else 0
+
+
+def _apart_from(taken: list[tuple[Sample, int, int]], clip: Sample, first: int, last: int) -> Sample:
+    """One person's expressions may overlap. But no frames are listed twice, and none show two people."""
+    for other, start, end in taken:
+        if other.dataset != clip.dataset or start > last or end < first:
+            continue
+        if (start, end) == (first, last):
+            return with_problem(clip, f"it and {other.id} ({other.place}) have identical content. Remove one.")
+        if name_key(other.subject or "") != name_key(clip.subject or "") and start != last and end != first:
+            return with_problem(clip, f"it shares frames with {other.id} ({other.place}), another subject. Mend one.")
+    return clip

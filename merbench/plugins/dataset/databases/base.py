@@ -1,95 +1,105 @@
 """What the readers share: from a sheet's rows to samples, with every problem kept beside its clip."""
 
+import inspect
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from merbench import InputError, Sample
 from merbench.media import MAX_CLIP_FRAMES, MAX_VIDEO_FRAMES
-from merbench.plugins.dataset.columns import known
-from merbench.plugins.dataset.databases.tree import LandmarkFolder, Tree
+from merbench.plugins.dataset.columns import Columns
+from merbench.plugins.dataset.databases.apexes import with_apexes
+from merbench.plugins.dataset.databases.events import ROMAN, Event, Scheme, frame_number
+from merbench.plugins.dataset.databases.landmark_folder import LandmarkFolder
+from merbench.plugins.dataset.databases.places import Place, check_not_anothers, mended
+from merbench.plugins.dataset.databases.tree import Tree
 from merbench.plugins.dataset.labels import LabelMap, relabelled
-from merbench.plugins.dataset.recordings import Recordings, Span, unusable, with_note
-from merbench.tables import Record, loose, read_table
+from merbench.plugins.dataset.recordings import Recordings, Span, unusable, with_note, with_problem, without_sharing
+from merbench.tables import Record, Table, loose, name_key, read_table
 
-ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII")
-COLUMNS = {
-    "onset": ("onset frame", "onsetf"),
-    "apex": ("apex frame", "apexf", "apexf1"),
-    "offset": ("offset frame", "offsetf"),
-    "emotion": ("estimated emotion",),
-    "objective class": ("objective classes",),
-}
-
-
-@dataclass(frozen=True)
-class Event:
-    """One expression. `folder` names the recording that holds it, if that isn't a folder of its own."""
-
-    subject: str
-    clip: str
-    emotion: str
-    span: Span
-    record: Record | None = None
-    folder: str = ""
-    note: str = ""
-    problem: str = ""
-
-
-@dataclass(frozen=True)
-class Scheme:
-    """Emotions that `classes` lacks are left out, and so are the clips, SUBJECT/CLIP, that it is `without`."""
-
-    classes: Mapping[str, str]
-    published: Mapping[str, int]
-    subjects: int | None = None
-    without: tuple[str, ...] = ()
-
-
-def objective_schemes() -> dict[str, Scheme]:
-    """Classes I to VII follow from the action units. MEGC 2018 kept the first five."""
-    return {"objective": Scheme({c: c for c in ROMAN}, {}), "megc2018": Scheme({c: c for c in ROMAN[:5]}, {})}
-
-
-def frame_number(record: Record, column: str) -> int:
-    """SAMM's long videos have fractions, from averaging over coders."""
-    text = record.get(column)
-    return round(record.number(column)) if re.fullmatch(r"\d+[.,](\d|\d{4,})", text) else record.whole_number(column)
+_OPTIONS = """
+    Parameters
+    ----------
+    path : Path
+        The unpacked folder, with folders of frames or with video files.
+    sheet : Path, optional
+        By default it is found in `path`.
+    labels : str or table, optional
+        A scheme, or a mapping of your own.
+    cropped : bool, optional
+        Chooses, where raw and cropped frames are both there.
+    landmarks : Path, optional
+        A folder of files named SUBJECT/CLIP.
+    apexes : Path, optional
+        A table of your own apex frames, with the columns subject, clip and apex.
+    apexes_from : 0 or 1, optional
+        The number of each clip's first frame, if `apexes` counts within the clips.
+    people : str, optional
+        Names a group of datasets whose subject ids mean the same people.
+    columns : table, optional
+        The sheet's heading for some columns, such as { label = "Mood" }.
+    encoding : str, optional
+        That of text tables, such as "shift_jis". By default it is detected.
+    """
 
 
 @dataclass(frozen=True)
 class Database:
+    """A licensed database. A subclass says how its sheet and its folders name things."""
+
     title: ClassVar[str]
-    people: ClassVar[str]
+    # The group of people that it shows.
+    participants: ClassVar[str]
     emotions: ClassVar[tuple[str, ...]]
     counts: ClassVar[Mapping[str, int]]
     schemes: ClassVar[Mapping[str, Scheme]] = {}
-    columns: ClassVar[tuple[str, ...]] = ("subject", "filename", "onset", "apex", "offset", "emotion")
+    required: ClassVar[tuple[str, ...]] = ("subject", "clip", "onset", "apex", "offset", "emotion")
+    # Headings that tell the official sheet from other lists of its clips.
+    usual_headings: ClassVar[tuple[str, ...]] = ("subject", "filename", "estimated emotion")
     # What a Filename looks like, which tells this database's sheet from another's.
     filename: ClassVar[str]
     subject_format: ClassVar[str]
     frame_rate: ClassVar[float]
+    # The number that the sheet gives to the first frame of a recording.
+    first_frame: ClassVar[int] = 1
 
     path: Path
     sheet: Path | None = None
     labels: str | LabelMap | None = None
     cropped: bool | None = None
     landmarks: Path | None = None
+    _: KW_ONLY
+    apexes: Path | None = None
+    apexes_from: Literal[0, 1] | None = None
+    people: str = ""
+    columns: Columns | None = None
+    encoding: str | None = None
+
+    def __init_subclass__(cls) -> None:
+        """Every database has the same options, so their description is written once."""
+        own, _, more = inspect.cleandoc(cls.__doc__ or "").partition("\n\nParameters\n----------")
+        cls.__doc__ = f"{own}\n\n{inspect.cleandoc(_OPTIONS)}{more}"
 
     def __post_init__(self) -> None:
         if isinstance(self.labels, str) and self.labels not in self.schemes:
             choices = f"It has: {', '.join(self.schemes)}. Or write" if self.schemes else "Write"
             raise ValueError(f'labels: {self.title} has no scheme "{self.labels}". {choices} a table of your own.')
+        if self.apexes_from is not None and self.apexes is None:
+            raise ValueError("apexes_from says how the table `apexes` counts, so give that too")
 
     def samples(self) -> list[Sample]:
-        tree = Tree(self.path)
+        """A clip for each expression."""
+        tree = self.tree()
         events = self.events(tree)
+        if self.apexes:
+            events = with_apexes(events, self.apexes, self.apexes_from, (self.title, self.source), self.encoding)
         return relabelled(self._samples(events, tree), None if isinstance(self.labels, str) else self.labels)
 
     def published(self) -> Mapping[str, int]:
+        """The counts that the database's authors, or the scheme's, give."""
         if not isinstance(self.labels, str):
             return {} if self.labels else self.counts
         scheme = self.schemes[self.labels]
@@ -98,152 +108,176 @@ class Database:
 
     @property
     def source(self) -> str:
-        return self.people
+        return self.participants
 
     @property
     def fps(self) -> float:
         return self.frame_rate
 
+    def tree(self) -> Tree:
+        """What lies under `path`."""
+        return Tree(self.path, [other for other in (self.landmarks, self.apexes) if other])
+
     def events(self, tree: Tree) -> list[Event]:
-        """By default, one for each row of the sheet."""
+        """By default, one for each row of the sheet in that `tree`."""
         return [self.event(record) for record in self.records(tree)]
 
     def records(self, tree: Tree) -> list[Record]:
-        return (
-            self.read_sheet(self.sheet)
-            if self.sheet
-            else tree.only_sheet(self.read_sheet, f"{self.title}'s sheet", "sheet")
-        )
+        """The rows of the `sheet`, or else of the one that the `tree` holds."""
+        if self.sheet:
+            return self.read_sheet(self.sheet).records
+        return tree.only_sheet(self.read_sheet, f"{self.title}'s sheet", "sheet", self.usual_headings).records
 
-    def read_sheet(self, path: Path, sheet_name: str = "") -> list[Record]:
+    def read_sheet(self, path: Path, sheet_name: str = "") -> Table:
+        """The table at `path`, in the sheet `sheet_name` if there are several. Another database's is refused."""
         try:
-            records = read_table(path, self.columns, aliases=COLUMNS, sheet_name=sheet_name).records
-        except InputError as error:
-            raise InputError(f"{error}. Is that {self.title}'s sheet?") from None
-        fitting = [bool(re.fullmatch(self.filename, record.get("filename"), re.IGNORECASE)) for record in records]
-        if 2 * sum(fitting) < len(records):
-            odd = records[fitting.index(False)]
-            raise odd.error(
-                f'"{odd.get("filename")}" is no clip of {self.title}. Is that the sheet of another database?'
+            table = read_table(
+                path,
+                self.required,
+                optional=("objective class",),
+                columns=self.columns,
+                encoding=self.encoding,
+                sheet_name=sheet_name,
             )
-        return records
+        except InputError as error:
+            raise InputError(f"{str(error).rstrip('.')}. Is that {self.title}'s sheet?") from None
+        odd = [r for r in table.records if not re.fullmatch(self.filename, name_key(r.get("clip")), re.IGNORECASE)]
+        if 2 * len(odd) > len(table.records):
+            raise odd[0].error(
+                f'"{odd[0].get("clip")}" is no clip of {self.title}. Is that the sheet of another database?'
+            )
+        return table
 
     def event(self, record: Record) -> Event:
-        if not (number := re.fullmatch(r"\D*(\d+)", record.text("subject"))):
-            raise record.error(f'"{record.get("subject")}" is no subject of {self.title}')
-        event = Event(self.subject_format.format(int(number[1])), record.text("filename"), "", Span(), record)
-        emotion = record.get("emotion").casefold()
+        """The expression in a `record` of the sheet, with its problem if it has one."""
+        number = re.fullmatch(r"\D*(\d+)", name_key(record.get("subject")))
+        subject = self.subject_format.format(int(number[1])) if number else "?"
+        event = Event(
+            subject, record.get("clip") or f"line {record.line}", name_key(record.get("emotion")), Span(), record
+        )
+        if problem := record.lacking(("subject", "clip")):
+            return replace(event, problem=problem)
         try:
-            apex = frame_number(record, "apex") if known(record, "apex") else None
-            span = Span(frame_number(record, "onset"), apex, frame_number(record, "offset"))
+            if not number:
+                raise record.error(f'"{record.get("subject")}" is no subject of {self.title}')
+            apex = frame_number(record, "apex") if record.known("apex") else None
+            return replace(event, span=Span(frame_number(record, "onset"), apex, frame_number(record, "offset")))
         except InputError as error:
-            return replace(event, emotion=emotion, problem=str(error))
-        return replace(event, emotion=emotion, span=span)
+            return replace(event, problem=str(error))
 
     def fits(self, event: Event, parts: list[str]) -> bool:
-        """Whether a folder that bears the clip's name, or the recording's, is this subject's."""
+        """Whether a recording that bears the `event`'s name is its subject's, given the loose `parts` of its path."""
         return True
 
-    def folder_name(self, parts: list[str]) -> str:
-        """What a folder is looked up by, given the loose names of its path."""
-        return parts[-1]
+    def recording_names(self, tree: Tree) -> dict[Path, str]:
+        """The `loose` name by which each recording of the `tree` is looked up."""
+        return {path: tree.parts(path)[-1] for path in tree.recordings}
 
-    def locate(self, events: list[Event], tree: Tree) -> tuple[list[list[Path]], str]:
-        """The folders that could hold each event: its own, or else its recording's. Also returns a note."""
+    def locate(self, events: list[Event], tree: Tree, recordings: Recordings) -> tuple[list[Place], str]:
+        """Where in the `tree` each of the `events` lies, and a note. `recordings` knows the frames of each."""
         by_name = defaultdict(list)
-        for folder in tree.folders:
-            by_name[self.folder_name(tree.parts(folder))].append(folder)
+        for path, name in self.recording_names(tree).items():
+            by_name[name].append(path)
         found = [
-            [[f for f in by_name[loose(name)] if name and self.fits(e, tree.parts(f))] for name in (e.clip, e.folder)]
+            [[p for p in by_name[loose(name)] if name and self.fits(e, tree.parts(p))] for name in (e.clip, e.folder)]
             for e in events
         ]
-        usable, note = tree.of_one_release((f for pair in found for folders in pair for f in folders), self.cropped)
+        usable, note = tree.of_one_release((path for pair in found for paths in pair for path in paths), self.cropped)
         if not usable:
             raise InputError(
                 f"there are no frames of {self.title} under {self.path}, such as those of {events[0].clip}"
             )
-        return [[f for f in own if f in usable] or [f for f in long if f in usable] for own, long in found], note
+        places = []
+        for event, pair in zip(events, found, strict=True):
+            own, long = ([path for path in paths if path in usable] for paths in pair)
+            # EP01_1 and EP01_01 may both be there.
+            own = [path for path in own if name_key(tree.name(path)) == name_key(event.clip)] or own
+            places.append(Place(own or long, is_own=bool(own)))
+        return places, note
 
-    def _samples(self, events: list[Event], tree: Tree, *, videos: bool = False) -> Iterator[Sample]:
-        recordings = Recordings(MAX_VIDEO_FRAMES if videos else MAX_CLIP_FRAMES)
+    def _samples(self, events: list[Event], tree: Tree, *, videos: bool = False) -> list[Sample]:
+        if not events:
+            raise InputError(f"the sheet of {self.title} lists no expressions of the kind that was asked for")
+        recordings = Recordings(MAX_VIDEO_FRAMES if videos else MAX_CLIP_FRAMES, self.first_frame)
         points = LandmarkFolder(self.landmarks) if self.landmarks else None
-        places, note = self.locate(events, tree)
-        for event, folders in zip(events, places, strict=True):
-            sample = unusable(
-                event.subject,
-                event.clip,
-                event.emotion or "?",
-                "unread",
-                people=self.people,
-                source=self.source,
-                note=event.note,
-            )
+        places, note = self.locate(events, tree, recordings)
+        neighbours = defaultdict(list)
+        for event, place in zip(events, places, strict=True):
+            neighbours[place.path].append(event)
+        samples, landmark_files = [], []
+        for event, place in zip(events, places, strict=True):
+            sample, landmarks = with_note(self._listed(event), note), None
             try:
                 sample = sample if videos else self._labelled(sample, event)
-                if event.problem or len(folders) != 1:
-                    missing = f"there is no folder {event.folder or event.clip} of {event.subject} under {self.path}"
-                    both = f"{' and '.join(map(str, folders))} could each hold it. Narrow `path`."
-                    raise InputError(event.problem or (both if folders else missing))
-                landmarks = points.find(event.subject, event.clip, folders[0]) if points else None
-                own = self.folder_name(tree.parts(folders[0])) == loose(event.clip)
-                sample, span = _mended(sample, event.span, recordings.frames_in(folders[0]) if own else None)
-                sample = recordings.cut(sample, folders[0], span, self.fps, landmarks, strict=False)
+                path = self._only_path(event, place)
+                check_not_anothers(event, path, recordings.numbers(path), neighbours[path])
+                names = (event.clip, event.folder or event.clip, tree.name(path))
+                landmarks = points.find(event.subject, names) if points else None
+                sample, span = mended(sample, event.span, recordings.numbers(path) if place.is_own else None)
+                # A clip's folder may lack frames. A video that is too short was cut or counted in some other way.
+                strict = place.is_own and path in tree.videos
+                sample = recordings.cut(sample, path, span, self.fps, landmarks, strict=strict)
             except InputError as error:
-                sample = replace(sample, problem=str(error))
-            if sample.problem and event.record and not event.problem:
-                sample = replace(sample, problem=str(event.record.error(sample.problem)))
-            yield with_note(sample, note)
+                sample = replace(sample, problem=event.problem) if event.problem else with_problem(sample, str(error))
+            samples.append(sample)
+            landmark_files.append(landmarks)
+        samples = without_sharing(samples, (p.path if p.is_own else None for p in places), "Mend the sheet.")
+        return _with_own_landmarks(samples, landmark_files, places)
+
+    def _listed(self, event: Event) -> Sample:
+        return unusable(
+            event.subject,
+            event.clip,
+            "?",
+            "",
+            people=self.people or self.participants,
+            source=self.source,
+            note=event.note,
+            place=event.record.place if event.record else "",
+        )
+
+    def _only_path(self, event: Event, place: Place) -> Path:
+        if event.problem:
+            raise InputError(event.problem)
+        if not place.paths:
+            name = event.folder or event.clip
+            raise InputError(f"there is no folder or video {name} of {event.subject} with its frames under {self.path}")
+        if not place.path:
+            raise InputError(f"{' and '.join(map(str, place.paths))} could each hold it. Narrow `path`.")
+        return place.path
 
     def _labelled(self, sample: Sample, event: Event) -> Sample:
-        own = map(str.casefold, self.labels) if isinstance(self.labels, dict) else ()
+        own = map(name_key, self.labels) if isinstance(self.labels, dict) else ()
         if event.emotion not in (*self.emotions, *own, *ROMAN):
             raise InputError(f'"{event.emotion}" is no label of {self.title}, which has {", ".join(self.emotions)}')
         if not isinstance(self.labels, str):
-            return sample
+            return replace(sample, label=event.emotion)
         scheme = self.schemes[self.labels]
         if event.emotion not in scheme.classes or loose(f"{event.subject}/{event.clip}") in map(loose, scheme.without):
-            return replace(sample, left_out=f'They are no part of the scheme "{self.labels}"')
+            return replace(sample, label=event.emotion, left_out=f'They are no part of the scheme "{self.labels}"')
         return replace(sample, label=scheme.classes[event.emotion])
 
-    def _videos(self, events: list[Event], eventless: Iterable[tuple[str, str]], tree: Tree) -> Iterator[Sample]:
-        """The recordings of those events, and the (subject, folder) of each that may have none."""
+    def _videos(self, events: list[Event], found: Mapping[Path, tuple[str, str]], tree: Tree) -> Iterator[Sample]:
+        """The recordings of those events, and those that were `found`, with subject and name, and may have none."""
+        usable = tree.of_one_release(found, self.cropped)[0]
+        eventless = [names for path, names in found.items() if (path in tree.videos) == (usable <= tree.videos)]
         inside: dict[tuple[str, str], list[Event]] = {(subject, loose(folder)): [] for subject, folder in eventless}
         names = {(subject, loose(folder)): folder for subject, folder in eventless}
         for event in events:
-            names[key := (event.subject, loose(event.folder))] = event.folder
+            names[key := (event.subject, loose(event.folder))] = event.folder or event.clip
             inside.setdefault(key, []).append(event)
         videos = [Event(subject, names[subject, folder], "video", Span()) for subject, folder in inside]
         for sample, own in zip(self._samples(videos, tree, videos=True), inside.values(), strict=True):
-            spans = [_mended(sample, event.span, None)[1] for event in own]
-            problem = next((event.problem for event in own if event.problem), sample.problem)
-            yield replace(sample, intervals=tuple((s.onset or 0, s.offset or 0) for s in spans), problem=problem)
+            spans = [mended(sample, event.span, None)[1] for event in own]
+            problem = " Also, ".join(event.problem for event in own if event.problem) or sample.problem
+            intervals = tuple((span.onset or 0, span.offset or 0) for span in spans)
+            yield replace(sample, label="video", intervals=intervals, problem=problem, length=None)
 
 
-def _mended(sample: Sample, span: Span, own_frames: Mapping[int, Path] | None) -> tuple[Sample, Span]:
-    """Makes the best of an annotation that doesn't fit. `own_frames` are those of a folder for this clip alone."""
-    if span.onset is None or span.offset is None:
-        return sample, span
-    if own_frames and span.offset <= span.onset:
-        return with_note(sample, "Onset and offset are impossible, so the whole folder is the clip"), Span(
-            apex=span.apex
-        )
-    if span.offset == 0 and span.apex is not None and span.apex > span.onset:
-        return with_note(sample, "No offset is annotated, so the clip ends at its apex"), replace(
-            span, offset=span.apex
-        )
-    if own_frames and len(own_frames) == span.offset - span.onset + 1 and (first := min(own_frames)) <= 1:
-        # The frames were numbered afresh when the clip was cut out.
-        return sample, Span(apex=None if span.apex is None else span.apex - span.onset + first)
-    return sample, span
-
-
-def with_unique_names(events: list[Event]) -> list[Event]:
-    """A name that a sheet uses twice gets its onset."""
-    times = Counter((event.subject, event.clip) for event in events)
-    return [replace(e, clip=f"{e.clip}_{e.span.onset}") if times[e.subject, e.clip] > 1 else e for e in events]
-
-
-def with_objective_class(event: Event, record: Record | None) -> Event:
-    text = record.get("objective class").upper() if record else ""
-    name = dict(zip("1234567", ROMAN, strict=True)).get(text, text)
-    return replace(event, emotion=name, problem=event.problem or ("" if name in ROMAN else "it has no objective class"))
+def _with_own_landmarks(samples: list[Sample], files: Sequence[Path | None], places: Sequence[Place]) -> list[Sample]:
+    """A file of landmarks may serve all clips of one recording, and no other."""
+    recordings = defaultdict(set)
+    for file, place in zip(files, places, strict=True):
+        recordings[file].add(place.path)
+    shared = (file if len(recordings[file]) > 1 else None for file in files)
+    return without_sharing(samples, shared, "Put the landmarks into a folder for each subject.")

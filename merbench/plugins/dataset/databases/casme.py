@@ -1,22 +1,15 @@
 """CASME and CASME II."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
 from merbench import InputError
-from merbench.plugins.dataset.databases.base import (
-    COLUMNS,
-    Database,
-    Event,
-    Scheme,
-    objective_schemes,
-    with_objective_class,
-)
-from merbench.plugins.dataset.databases.tree import Tree
-from merbench.tables import Record, loose, read_table
+from merbench.plugins.dataset.databases.base import Database
+from merbench.plugins.dataset.databases.events import Event, Scheme, objective_schemes, with_objective_class
+from merbench.plugins.dataset.databases.tree import Tree, subject_number, subject_of
+from merbench.tables import Table, loose, read_table
 
 _OTHER_TWO = {"happiness": "positive", "surprise": "surprise"}
 _DISGUST_AND_REPRESSION = {"disgust": "negative", "repression": "negative", **_OTHER_TWO}
@@ -26,41 +19,39 @@ _SAD_IN_2014 = {loose(f"sub24/{clip}") for clip in ("EP07_01", "EP07_04f", "EP10
 
 @dataclass(frozen=True)
 class CASME(Database):
-    """The first CASME, at 60 fps. The apex is ApexF1.
-
-    `path` is the unpacked folder, in which the `sheet` is found unless you name it. Where raw and cropped frames are
-    both there, `cropped` chooses. `landmarks` is a folder of files named SUBJECT/CLIP. `labels` is a mapping of your
-    own.
-    """
+    """The first CASME, at 60 fps. The apex is ApexF1."""
 
     title = "CASME"
-    people = "casme"
+    participants = "casme"
     emotions: ClassVar[tuple[str, ...]] = (
         "amusement", "comtempt", "contempt", "disgust", "fear", "happiness", "repression",
         "sadness", "surprise", "tense",
     )  # fmt: skip
     counts: ClassVar[Mapping[str, int]] = {"clips": 195}
-    columns: ClassVar[tuple[str, ...]] = ("subject", "filename", "onsetf", "apexf1", "offsetf", "emotion")
+    usual_headings: ClassVar[tuple[str, ...]] = ("subject", "filename", "onsetf")
     filename = r"EP\d+.*"
     subject_format = "sub{:02}"
     frame_rate = 60
 
     def fits(self, event: Event, parts: list[str]) -> bool:
         """A clip's name is unique only within its subject."""
-        return any(re.sub(r"^(sub|s)?", "sub", part) == loose(event.subject) for part in parts[-3:-1])
+        return subject_of(parts[-3:-1]) == subject_number(event.subject)
 
 
 @dataclass(frozen=True)
 class CASME2(CASME):
     """CASME II, at 200 fps, with the sheet of 2014 or 2019.
 
-    `path` is the unpacked folder, in which the `sheet` is found unless you name it. Where raw and cropped frames are
-    both there, `cropped` chooses. `landmarks` is a folder of files named SUBJECT/CLIP. `labels` is a mapping of your
-    own, or "megc2019", "zhang", "cdmer", "five-class", "objective" or "megc2018". The last two read `objective_sheet`.
+    Its schemes for `labels` are "megc2019", "zhang", "cdmer", "five-class", "objective" and "megc2018".
+
+    Parameters
+    ----------
+    objective_sheet : Path, optional
+        The sheet that the last two schemes read. By default it is found in `path`.
     """
 
     title = "CASME II"
-    people = "casme2"
+    participants = "casme2"
     emotions = ("disgust", "fear", "happiness", "others", "repression", "sadness", "surprise")
     counts: ClassVar[Mapping[str, int]] = {"clips": 255, "subjects": 26}
     schemes: ClassVar[Mapping[str, Scheme]] = {
@@ -81,7 +72,7 @@ class CASME2(CASME):
         ),
         **objective_schemes(),
     }
-    columns = ("subject", "filename", "onset frame", "apex frame", "offset frame", "emotion")
+    usual_headings = ("subject", "filename", "onset frame", "estimated emotion")
     frame_rate = 200
 
     objective_sheet: Path | None = None
@@ -95,13 +86,13 @@ class CASME2(CASME):
         return [replace(e, emotion="sadness") if loose(f"{e.subject}/{e.clip}") in _SAD_IN_2014 else e for e in events]
 
     def _objective(self, events: list[Event], tree: Tree) -> list[Event]:
-        def read(path: Path) -> list[Record]:
-            table = read_table(path, ("subject", "filename", "objective class"), aliases=COLUMNS)
+        def read(path: Path) -> Table:
+            table = read_table(path, ("subject", "clip", "objective class"), optional=["onset"], encoding=self.encoding)
             if table.has("onset") and path != self.objective_sheet:
                 raise InputError(f"{path} has classes of its own, which differ from the published ones in many clips")
-            return table.records
+            return table
 
         what = "CASME II's sheet of objective classes"
-        records = read(self.objective_sheet) if self.objective_sheet else tree.only_sheet(read, what, "objective_sheet")
-        rows = {loose(f"{event.subject}/{event.clip}"): event.record for event in map(self.event, records)}
+        table = read(self.objective_sheet) if self.objective_sheet else tree.only_sheet(read, what, "objective_sheet")
+        rows = {loose(f"{event.subject}/{event.clip}"): event.record for event in map(self.event, table.records)}
         return [with_objective_class(event, rows.get(loose(f"{event.subject}/{event.clip}"))) for event in events]

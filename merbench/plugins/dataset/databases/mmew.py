@@ -4,20 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from merbench.plugins.dataset.databases.base import Database, Event
+from merbench.plugins.dataset.databases.base import Database
+from merbench.plugins.dataset.databases.events import Event
 
 
 @dataclass(frozen=True)
 class MMEW(Database):
-    """MMEW's micro-expressions, at 90 fps.
-
-    `path` is the unpacked folder, in which the `sheet` is found unless you name it. Where raw and cropped frames are
-    both there, `cropped` chooses. `landmarks` is a folder of files named SUBJECT/CLIP. `labels` is a mapping of your
-    own.
-    """
+    """MMEW's micro-expressions, at 90 fps."""
 
     title = "MMEW"
-    people = "mmew"
+    participants = "mmew"
     emotions = ("anger", "disgust", "fear", "happiness", "others", "repression", "sadness", "surprise")
     counts: ClassVar[Mapping[str, int]] = {"clips": 300}
     filename = r"S\d+-\d+-\d+"

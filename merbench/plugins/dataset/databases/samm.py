@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from merbench import Sample
-from merbench.plugins.dataset.databases.base import (
-    Database,
+from merbench.plugins.dataset.databases.base import Database
+from merbench.plugins.dataset.databases.events import (
     Event,
     Scheme,
     objective_schemes,
@@ -15,7 +15,7 @@ from merbench.plugins.dataset.databases.base import (
     with_unique_names,
 )
 from merbench.plugins.dataset.databases.tree import Tree
-from merbench.tables import Record
+from merbench.tables import Record, name_key
 
 _NEGATIVE = ("anger", "contempt", "disgust", "fear", "sadness")
 
@@ -24,13 +24,11 @@ _NEGATIVE = ("anger", "contempt", "disgust", "fear", "sadness")
 class SAMM(Database):
     """SAMM, at 200 fps. Its frames show more than the face, so put "face-crop" under preprocess.
 
-    `path` is the unpacked folder, in which the `sheet` is found unless you name it. Where raw and cropped frames are
-    both there, `cropped` chooses. `landmarks` is a folder of files named SUBJECT/CLIP. `labels` is a mapping of your
-    own, or "megc2019", "five-class", "objective" or "megc2018".
+    Its schemes for `labels` are "megc2019", "five-class", "objective" and "megc2018".
     """
 
     title = "SAMM"
-    people = "samm"
+    participants = "samm"
     emotions: ClassVar[tuple[str, ...]] = (*_NEGATIVE, "happiness", "other", "surprise")
     counts: ClassVar[Mapping[str, int]] = {"clips": 159, "subjects": 29}
     schemes: ClassVar[Mapping[str, Scheme]] = {
@@ -55,13 +53,18 @@ class SAMM(Database):
 class SAMMLong(SAMM):
     """SAMM Long Videos, for interval-spotting: its "micro" or "macro" `expressions`, or "all".
 
-    Its sheet has no emotions, so under other protocols the label is "micro" or "macro". The options are those of samm.
+    Its sheet has no emotions, so under other protocols the label is "micro" or "macro".
+
+    Parameters
+    ----------
+    expressions : "micro", "macro" or "all"
     """
 
     title = "SAMM Long Videos"
     emotions = ("macro", "micro")
     schemes: ClassVar[Mapping[str, Scheme]] = {}
-    columns = ("subject", "filename", "onset", "apex", "offset", "type")
+    required = ("subject", "clip", "onset", "apex", "offset", "type")
+    usual_headings = ("subject", "filename", "type")
 
     expressions: Literal["micro", "macro", "all"] = "micro"
 
@@ -69,16 +72,17 @@ class SAMMLong(SAMM):
         return {} if self.labels else {"clips": {"micro": 159, "macro": 343, "all": 502}[self.expressions]}
 
     def videos(self) -> Iterator[Sample]:
-        tree = Tree(self.path)
-        names = [folder.name for folder in tree.folders if re.fullmatch(r"\d{3}_\d+", folder.name)]
-        return self._videos(self.events(tree), [(name[:3], name) for name in names], tree)
+        tree = self.tree()
+        names = {path: name for path in tree.recordings if re.fullmatch(r"\d{3}_\d+", name := tree.name(path))}
+        return self._videos(self.events(tree), {path: (name[:3], name) for path, name in names.items()}, tree)
 
     def events(self, tree: Tree) -> list[Event]:
         events = []
         for record in self.records(tree):
-            event, kind = self.event(record), record.get("type").lower()[:5]
+            event, kind = self.event(record), name_key(record.get("type"))[:5]
             if kind not in self.emotions:
-                raise record.error(f'its type is "{record.get("type")}", which is neither micro nor macro')
-            if self.expressions in (kind, "all"):
+                problem = f'{record.place}: its type is "{record.get("type")}", which is neither micro nor macro'
+                event = replace(event, problem=problem)
+            if self.expressions in (kind, "all") or kind not in self.emotions:
                 events.append(replace(event, emotion=kind, folder=event.clip.rpartition("_")[0]))
         return with_unique_names(events)

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from merbench import InputError, Sample
-from merbench.plugins.dataset.columns import known
-from merbench.plugins.dataset.databases.base import Database, Event, Scheme
+from merbench.plugins.dataset.databases.base import Database
+from merbench.plugins.dataset.databases.events import Event, Scheme
 from merbench.plugins.dataset.databases.tree import Tree
 from merbench.plugins.dataset.recordings import Span
-from merbench.tables import Record
+from merbench.tables import Table, name_key
 
 _CLASSES = {"ne": "negative", "po": "positive", "sur": "surprise"}
 _CLIP = r"s(\d+)_(ne|po|sur)_(\d+)"
@@ -27,12 +27,15 @@ def _cameras(parts: list[str]) -> set[str]:
 class SMIC(Database):
     """SMIC as one `camera` filmed it: "HS" at 100 fps, "VIS" or "NIR" at 25. It has no sheet, and no apex.
 
-    `path` is the unpacked folder. Where raw and cropped frames are both there, `cropped` chooses. `landmarks` is a
-    folder of files named SUBJECT/CLIP. The schemes "megc2019", "zhang" and "cdmer" all keep its three classes.
+    The schemes "megc2019", "zhang" and "cdmer" all keep its three classes.
+
+    Parameters
+    ----------
+    camera : "HS", "VIS" or "NIR"
     """
 
     title = "SMIC"
-    people = "smic"
+    participants = "smic"
     emotions = tuple(_CLASSES.values())
     schemes: ClassVar[Mapping[str, Scheme]] = dict.fromkeys(
         ("megc2019", "zhang", "cdmer"), Scheme({name: name for name in _CLASSES.values()}, {})
@@ -61,51 +64,56 @@ class SMIC(Database):
     def events(self, tree: Tree) -> list[Event]:
         if self.sheet:
             raise InputError("sheet: SMIC has none, since its folders name the classes. Remove this option.")
-        events = {}
-        for event, parts in self._named_folders(tree):
-            if self.fits(event, parts):
+        events: dict[str, Event] = {}
+        for path, event in self._named(tree):
+            parts = tree.parts(path)
+            # A video beside a folder of frames adds no clip, and its place says less about the class.
+            if self.fits(event, parts) and (parts[-2] in self.emotions or event.clip not in events):
                 events[event.clip] = replace(event, emotion=parts[-2]) if parts[-2] in self.emotions else event
         if not events:
-            others = sorted(set().union(*(_cameras(parts) for _, parts in self._named_folders(tree))))
+            others = sorted(set().union(*(_cameras(tree.parts(path)) for path, _ in self._named(tree))))
             cure = f'It has {" and ".join(others)}, so set camera = "{others[0]}".' if others else "Give SMIC's folder."
             raise InputError(f"there are no {self.camera} clips, such as s1_ne_01, under {self.path}. {cure}")
         return [events[clip] for clip in sorted(events)]
 
-    def _named_folders(self, tree: Tree) -> Iterator[tuple[Event, list[str]]]:
-        for folder in tree.folders:
-            if match := re.fullmatch(_CLIP, folder.name.lower()):
+    def _named(self, tree: Tree) -> Iterator[tuple[Path, Event]]:
+        for path in tree.recordings:
+            if match := re.fullmatch(_CLIP, name_key(tree.name(path))):
                 subject = self.subject_format.format(int(match[1]))
-                yield Event(subject, f"{subject}_{match[2]}_{match[3]}", _CLASSES[match[2]], Span()), tree.parts(folder)
+                yield path, Event(subject, f"{subject}_{match[2]}_{match[3]}", _CLASSES[match[2]], Span())
 
 
 @dataclass(frozen=True)
 class SMICE(SMIC):
     """SMIC-E, whose clips last seconds. Under interval-spotting every expression counts, elsewhere each clip's first.
 
-    The options are those of smic, and the `sheet` is found in `path` unless you name it.
+    Parameters
+    ----------
+    camera : "HS", "VIS" or "NIR"
     """
 
     title = "SMIC-E"
-    columns = ("subject", "filename", "onsetf", "offsetf", "emotion")
+    required = ("subject", "clip", "onset", "offset", "emotion")
+    usual_headings = ("subject", "filename", "onsetf")
 
     def published(self) -> Mapping[str, int]:
         return {} if isinstance(self.labels, dict) else {"clips": 157 if self.camera == "HS" else 71}
 
     def videos(self) -> Iterator[Sample]:
-        tree = Tree(self.path)
+        tree = self.tree()
         events = [replace(event, span=span) for event in self.events(tree) for span in _spans(event)]
-        found = [(event.subject, event.clip) for event, parts in self._named_folders(tree) if self.fits(event, parts)]
+        found = {path: (e.subject, e.clip) for path, e in self._named(tree) if self.fits(e, tree.parts(path))}
         return self._videos(events, found, tree)
 
-    def read_sheet(self, path: Path, sheet_name: str = "") -> list[Record]:
-        records = super().read_sheet(path, self.camera)
-        if not _cameras([records[0].sheet.name]) <= {self.camera}:
+    def read_sheet(self, path: Path, sheet_name: str = "") -> Table:
+        table = super().read_sheet(path, self.camera)
+        if not _cameras([table.records[0].sheet.name]) <= {self.camera}:
             raise InputError(f"{path} has no sheet for the camera {self.camera}")
-        return records
+        return table
 
     def events(self, tree: Tree) -> list[Event]:
         events = [self.event(record) for record in self.records(tree)]
-        names = [re.sub(r"^s\d+", event.subject, event.clip.lower()) for event in events]
+        names = [re.sub(r"^s\d+", event.subject, name_key(event.clip)) for event in events]
         return [replace(event, clip=name, folder=name) for event, name in zip(events, names, strict=True)]
 
 
@@ -113,7 +121,7 @@ def _spans(event: Event) -> list[Span]:
     """The third interval's columns mostly hold left-over numbers, so it counts only if it follows the second."""
     record, spans = event.record, [event.span]
     for n in (2, 3):
-        if record and known(record, f"onset{n}f") and known(record, f"offset{n}f"):
+        if record and record.known(f"onset{n}f") and record.known(f"offset{n}f"):
             onset, offset = record.whole_number(f"onset{n}f"), record.whole_number(f"offset{n}f")
             if n == 2 or (spans[-1].offset or 0) < onset < offset:
                 spans.append(Span(onset, None, offset))

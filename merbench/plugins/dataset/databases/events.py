@@ -1,0 +1,59 @@
+"""The expressions that a database's sheet lists, and the schemes that sort them into classes."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from merbench.plugins.dataset.recordings import Span
+from merbench.tables import Record, name_key
+
+ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII")
+
+
+@dataclass(frozen=True)
+class Event:
+    """One expression. `folder` names the recording that holds it, if that isn't a folder of its own."""
+
+    subject: str
+    clip: str
+    emotion: str
+    span: Span
+    record: Record | None = None
+    folder: str = ""
+    note: str = ""
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """Emotions that `classes` lacks are left out, and so are the clips, SUBJECT/CLIP, that it is `without`."""
+
+    classes: Mapping[str, str]
+    published: Mapping[str, int]
+    subjects: int | None = None
+    without: tuple[str, ...] = ()
+
+
+def objective_schemes() -> dict[str, Scheme]:
+    """Classes I to VII follow from the action units. MEGC 2018 kept the first five."""
+    return {"objective": Scheme({c: c for c in ROMAN}, {}), "megc2018": Scheme({c: c for c in ROMAN[:5]}, {})}
+
+
+def frame_number(record: Record, column: str) -> int:
+    """The frame in that `column` of a `record`. SAMM's long videos have fractions, from averaging over coders."""
+    text = record.get(column)
+    return round(record.number(column)) if re.fullmatch(r"\d+[.,](\d|\d{4,})", text) else record.whole_number(column)
+
+
+def with_unique_names(events: list[Event]) -> list[Event]:
+    """The `events`, of which those whose name a sheet uses twice get their onset added to it."""
+    times = Counter((event.subject, event.clip) for event in events)
+    return [replace(e, clip=f"{e.clip}_{e.span.onset}") if times[e.subject, e.clip] > 1 else e for e in events]
+
+
+def with_objective_class(event: Event, record: Record | None) -> Event:
+    """The `event` with the objective class in that `record` as its emotion."""
+    text = name_key(record.get("objective class")).upper() if record else ""
+    name = dict(zip("1234567", ROMAN, strict=True)).get(text, text)
+    return replace(event, emotion=name, problem=event.problem or ("" if name in ROMAN else "it has no objective class"))

@@ -1,0 +1,111 @@
+"""The rows of a table, whose cells are read as text or as numbers."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from merbench import InputError
+from merbench.core.identity import name_key
+from merbench.tables.headings import column_key
+from merbench.tables.sheets import Sheet
+
+_ERROR_CELL = re.compile(r"#(N/A|(NULL|DIV/0|VALUE|REF|NUM|SPILL|CALC)!|NAME\?|##+)", re.IGNORECASE)
+# How sheets mark a value that isn't known.
+_UNKNOWN = {"", "-", "/", "\\", "?", "-1", "na", "n/a", "#n/a", "nan", "none", "null"}
+_MOST_SHOWN = 50
+
+
+def one_error(problems: Sequence[str]) -> InputError:
+    """An error that lists all the `problems`, so that the user can mend them in one go."""
+    rest = [f"There are {len(problems) - _MOST_SHOWN:,} more."] if len(problems) > _MOST_SHOWN else []
+    return InputError("\n".join([*problems[:_MOST_SHOWN], *rest]))
+
+
+@dataclass(frozen=True)
+class Record:
+    """One row, whose cells are found by the name of their column.
+
+    Parameters
+    ----------
+    sheet : Sheet
+    line : int
+    cells : list of str
+    positions : dict
+        The position of each column, by its `column_key`.
+    """
+
+    sheet: Sheet
+    line: int
+    cells: list[str]
+    positions: Mapping[str, int]
+
+    @property
+    def place(self) -> str:
+        """The file and the line, for a message."""
+        return self.sheet.place(self.line)
+
+    def error(self, problem: str) -> InputError:
+        """An error that names this row, and then the `problem`."""
+        return InputError(f"{self.place}: {problem}")
+
+    def get(self, column: str) -> str:
+        """The cell in that `column`. It is empty where the table has no such column."""
+        position = self.positions.get(column_key(column), len(self.cells))
+        return self.cells[position] if position < len(self.cells) else ""
+
+    def known(self, column: str) -> bool:
+        """Whether the cell in that `column` holds a value, and not a mark such as ``/`` or ``#N/A``."""
+        return name_key(self.get(column)) not in _UNKNOWN
+
+    def lacking(self, columns: Iterable[str]) -> str:
+        """A message that names those of the `columns` whose cell is empty or an error. It is empty if none is."""
+        empty = " and no ".join(c for c in columns if not self.get(c) or _ERROR_CELL.fullmatch(self.get(c)))
+        row = " | ".join(self.cells)[:100] if empty else ""
+        return empty and f"{self.place}: it has no {empty}. Fill that in, or remove the row: {row}"
+
+    def text(self, column: str) -> str:
+        """The cell in that `column`, which must be filled."""
+        if problem := self.lacking([column]):
+            raise InputError(problem)
+        return self.get(column)
+
+    def number(self, column: str) -> float:
+        """The number in that `column`."""
+        return self.to_number(self.text(column), column)
+
+    def whole_number(self, column: str) -> int:
+        """The number in that `column`, which must be whole and not negative."""
+        text = self.text(column)
+        # 12.0 is how a spreadsheet may write 12, but 1.000 may be a thousand.
+        if re.fullmatch(r"[1-9]\d{0,2}[.,]000", text) or not re.fullmatch(r"\d{1,12}", digits := name_key(text)):
+            raise self.error(f'{column} is "{text}". Write a whole number, without separators.')
+        return int(digits)
+
+    def to_number(self, text: str, column: str) -> float:
+        """The number that a `text` of this row stands for. `column` names it in a message."""
+        if "," in text and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text) and self.sheet.separator != ";":
+            raise self.error(f'{column} is "{text}", and that comma may mark decimals or thousands. Use a point.')
+        try:
+            plain = text if text.isascii() else unicodedata.normalize("NFKC", text).replace("−", "-")
+            return float(plain.replace(",", "."))
+        except ValueError:
+            raise self.error(f'{column} is "{text}", not a number') from None
+
+
+@dataclass(frozen=True)
+class Table:
+    """A header, and the rows below it.
+
+    Parameters
+    ----------
+    header : list of str
+    records : list of Record
+    """
+
+    header: list[str]
+    records: list[Record]
+
+    def has(self, column: str) -> bool:
+        """Whether the table has that `column`."""
+        return column_key(column) in self.records[0].positions
