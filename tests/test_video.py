@@ -22,6 +22,8 @@ B_FRAMES = {"bf": "2", "g": "12", "b": "2M"}
 KINDS = {
     "closed.mp4": ("libx264", CLOSED_GROUPS),
     "open.mp4": ("libx264", OPEN_GROUPS),
+    "long-groups.mp4": ("libx264", {"x264-params": "keyint=60:scenecut=0:bframes=3:b-adapt=0"}),
+    "long-groups.avi": ("libx264", {"x264-params": "keyint=60:scenecut=0:bframes=3:b-adapt=0"}),
     "open.mkv": ("libx264", OPEN_GROUPS),
     "hevc.mov": ("libx265", {"x265-params": "keyint=12:min-keyint=12:bframes=3:b-adapt=0:log-level=none"}),
     "closed.avi": ("libx264", CLOSED_GROUPS),
@@ -80,7 +82,7 @@ def test_a_late_clip_decodes_only_what_lies_near_it(tmp_path, monkeypatch, name)
     write_numbered(tmp_path / name, range(3000), codec=KINDS[name][0], options=KINDS[name][1])
     decoded, decode = [], video_index.decode
     for module in (video, video_index):
-        monkeypatch.setattr(module, "decode", lambda *given: (decoded.append(f.pts) or f for f in decode(*given)))
+        monkeypatch.setattr(module, "decode", lambda *a, **k: (decoded.append(f.pts) or f for f in decode(*a, **k)))
     (tmp_path / "m.csv").write_text(f"subject,label,path,onset,offset\ns,x,{name},2900,2909\ns,x,{name},2000,2009")
     late, earlier = create("dataset", "manifest", path=tmp_path / "m.csv").samples()
     # A worker gets the clip's arguments, and nothing that this process remembers.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ _MOST_B_FRAMES = 16
 _PREDICTED = 2  # FFmpeg's code for a P-frame.
 # Codes of ITU-T H.273: the colours of BT.2020 and P3, the two curves of HDR video, and an ordinary screen.
 _WIDE_PRIMARIES, _HDR_TRANSFERS, _BT709 = (9, 10, 11, 12), (16, 18), 1
+_LARGE_PIXELS = 1_000_000
 _this_thread = threading.local()
 
 
@@ -98,7 +100,7 @@ class VideoReader:
     def _enter(self, entry: EntryPoint) -> bool:
         """Decode up to the entry point's frame, and say whether that worked."""
         packets = islice(self._packets_from(entry.bookmark, entry.start), self._info.packets - entry.start)
-        self._frames = decode(self._container, packets, entry.start)
+        self._frames = decode(self._container, packets, entry.start, hurry_until=entry.key - _MOST_B_FRAMES)
         # In streamed video, a "key frame" may refresh only a part of the picture. Decoding can't start there.
         is_sound = entry.start == 0
         for frame in self._frames:
@@ -150,12 +152,17 @@ def _pixels(frame: Any) -> Array:
     # Setting up a converter for HDR video takes a second, so it is kept. It can't be shared between threads.
     if not hasattr(_this_thread, "converter"):
         _this_thread.converter = VideoReformatter()
-    if frame.format.components[0].bits == 16:
-        return _this_thread.converter.reformat(frame, format="rgb48le").to_ndarray().copy()
+    # Several threads only slow a small frame down.
+    convert = partial(_this_thread.converter.reformat, frame, threads=int(frame.width * frame.height < _LARGE_PIXELS))
+    bits = frame.format.components[0].bits
+    if bits == 16:
+        return convert(format="rgb48le").to_ndarray().copy()
     is_wide = frame.color_primaries in _WIDE_PRIMARIES or frame.color_trc in _HDR_TRANSFERS
-    screen = {"dst_color_primaries": _BT709, "dst_color_trc": _BT709} if is_wide else {}
-    converted = _this_thread.converter.reformat(frame, format="bgr24", interpolation="BICUBIC", **screen)
-    return cv2.cvtColor(converted.to_ndarray(), cv2.COLOR_BGR2RGB)
+    if bits == 8 and not is_wide and not frame.format.is_rgb:
+        return np.ascontiguousarray(convert(format="rgb24", interpolation="BICUBIC").to_ndarray())
+    # For other frames, FFmpeg's conversions to RGB and to BGR differ slightly.
+    screen = {"dst_color_primaries": _BT709, "dst_color_trc": _BT709, "threads": 0} if is_wide else {}
+    return cv2.cvtColor(convert(format="bgr24", interpolation="BICUBIC", **screen).to_ndarray(), cv2.COLOR_BGR2RGB)
 
 
 def _upright(image: Array, orientation: tuple[int, ...]) -> Array:
