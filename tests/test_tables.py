@@ -84,6 +84,9 @@ def test_numbers_are_read_or_called_ambiguous(tmp_path):
     (tmp_path / "t.csv").write_text("a\tb\tc\td\n29,97\t12.0\t1,234\t1.000\n")
     (record,) = read_table(tmp_path / "t.csv", "abcd").records
     assert (record.number("a"), record.whole_number("b")) == (29.97, 12)
+    assert [record.to_number(text, "a") for text in ("-1,234.5", "−1.234,5", "-1\xa0234,5")] == [-1234.5] * 3
+    with pytest.raises(InputError, match="not a number"):
+        record.to_number("1.234.5", "a")
     with pytest.raises(InputError, match="decimals or thousands"):
         record.number("c")
     with pytest.raises(InputError, match="without separators"):

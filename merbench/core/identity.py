@@ -14,7 +14,8 @@ _PLAIN_MARKS = str.maketrans("‐‑‒–—−‘’“”\\", "------''\"\"/"
 
 def tidy(name: str) -> str:
     """A `name` as it is shown: without invisible marks, and with a whole number written as ``1`` and not ``1.0``."""
-    visible = (char for char in unicodedata.normalize("NFC", name) if unicodedata.category(char) != "Cf")
+    composed = unicodedata.normalize("NFC", name)
+    visible = (char for char in composed if char.isspace() or unicodedata.category(char) not in ("Cc", "Cf"))
     name = " ".join("".join(visible).split())
     # Two ways of telling a spreadsheet that digits are text.
     if match := re.fullmatch(r"=\"(.+)\"|'(\d[^']*)", name):

@@ -87,7 +87,15 @@ class Record:
         if "," in text and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text) and self.sheet.separator != ";":
             raise self.error(f'{column} is "{text}", and that comma may mark decimals or thousands. Use a point.')
         try:
-            plain = text if text.isascii() else unicodedata.normalize("NFKC", text).replace("−", "-")
+            return float(text)
+        except ValueError:
+            plain = unicodedata.normalize("NFKC", text).replace("−", "-")
+        # Where a space or another mark than the decimal one groups the thousands, the number is clear.
+        if match := re.fullmatch(
+            r"-?\d{1,3}(?:([.,])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+|( )\d{3}(?: \d{3})*(?:[.,]\d+)?)", plain
+        ):
+            plain = plain.replace(match[1] or match[2], "")
+        try:
             return float(plain.replace(",", "."))
         except ValueError:
             raise self.error(f'{column} is "{text}", not a number') from None

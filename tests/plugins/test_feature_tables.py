@@ -36,6 +36,8 @@ def assert_right(samples, rows=range(18)):
         ("f.mat", lambda path: savemat(path, {"feature": X.T, "blocks": 5})),
         ("f.txt", lambda path: np.savetxt(path, X)),
         ("f.csv", lambda path: np.savetxt(path, X, delimiter=",")),
+        ("f.csv", lambda path: np.savetxt(path, X, delimiter=",", header="LBP features, run 2\n")),
+        ("f.csv", lambda path: pd.concat([CLIPS["Subject"], pd.DataFrame(X)], axis=1).to_csv(path, index=False)),
         ("f.csv", lambda path: FEATURES.to_csv(path, sep=";", decimal=",", header=False, index=False)),
         ("f.csv", lambda path: pd.DataFrame(X).to_csv(path, index=False)),
         ("f.csv", lambda path: pd.DataFrame(X).to_csv(path)),
@@ -103,6 +105,17 @@ def test_a_label_or_subject_in_disguise_is_named(tmp_path, heading, values):
     with pytest.raises(InputError, match=f'the column "{heading.replace("_", "")}" .* name the features with `x`'):
         listed(tmp_path / "f.csv")
     assert_right(listed(tmp_path / "f.csv", x="f?"))
+
+
+def test_a_column_of_remarks_is_passed_over_and_an_empty_one_is_not(tmp_path):
+    table = pd.concat([CLIPS, FEATURES], axis=1)
+    table.assign(Remarks=["blinks twice", "", "see EP2"] * 6).to_csv(tmp_path / "f.csv")
+    assert_right(samples := listed(tmp_path / "f.csv"))
+    assert "(Remarks)" in samples[0].note
+    for cell in ("", "NA", "#DIV/0!"):
+        table.assign(f4=cell).to_csv(tmp_path / "f.csv")
+        with pytest.raises(InputError, match=f'line 2: f4 is "{cell}", not a number'):
+            listed(tmp_path / "f.csv")
 
 
 def test_every_bad_row_is_listed_in_one_pass(tmp_path, cli):

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from merbench import Array, InputError
 from merbench.plugins.dataset.clip_lists import DETAILS
-from merbench.tables import Record, Table, column_key, heading_key, headings_of, name_key, one_error, read_sheets
+from merbench.tables import Record, Sheet, Table, column_key, heading_key, headings_of, name_key, one_error, read_sheets
 
 _DETAIL_HEADINGS = set().union(*map(headings_of, (*DETAILS, "objective class")))
 _CODE_ENDING = re.compile(r"(id|idx|index|code|num|number|no|int|enc|encoded|name|\d)$")
@@ -21,11 +21,12 @@ _LEAST_ROWS, _LEAST_GROUP = 12, 3
 
 @dataclass(frozen=True)
 class Features:
-    """A row of `values` for each clip, with the `names` of its columns, and the `problems` of some rows by index."""
+    """A row of `values` for each clip, the `names` of the columns, the `problems` of some rows, and a `note`."""
 
     values: Array
     names: tuple[str, ...] = ()
     problems: dict[int, str] = field(default_factory=dict)
+    note: str = ""
 
 
 def features_of(table: Table, wanted: str | Sequence[str] | None) -> Features:
@@ -42,7 +43,8 @@ def features_of(table: Table, wanted: str | Sequence[str] | None) -> Features:
     # A column without a heading is the row number that pandas and R write, and that often follows the label.
     named = {i: name for i, name in enumerate(table.header) if name and not name.startswith("Unnamed:")}
     free = {i: name for i, name in named.items() if i not in details and not _names_a_detail(name)}
-    chosen = [] if wanted else list(free)
+    remarks = [] if wanted else [i for i in free if _holds_words(table.records, i)]
+    chosen = [] if wanted else [i for i in free if i not in remarks]
     for pattern in [wanted] if isinstance(wanted, str) else wanted or ():
         exact = [i for i, name in named.items() if column_key(name) == column_key(pattern)]
         if not set(exact) <= free.keys():
@@ -53,27 +55,55 @@ def features_of(table: Table, wanted: str | Sequence[str] | None) -> Features:
     if not chosen:
         raise InputError(f"{path} has no columns of features")
     features = _numbers(table.records, {i: named[i] for i in chosen})
+    if remarks:
+        features = replace(features, note=f"Columns of words are no features ({', '.join(free[i] for i in remarks)})")
     return features if wanted else _without_disguised_details(table, features)
+
+
+def _holds_words(records: Sequence[Record], position: int) -> bool:
+    """Whether a column has some words and no number. One that is empty, or all errors, was meant to hold numbers."""
+    words = False
+    for cell in ("".join(record.cells[position : position + 1]) for record in records):
+        if cell.startswith("#") or re.match(r"\W*\d", cell) or _is_number(cell):
+            return False
+        words = words or len(cell) > 3 or (cell.isalpha() and cell.lower() != "na")
+    return words
 
 
 def bare_features(path: Path, encoding: str | None) -> Features | None:
     """The numbers in the file at `path`, if it has no header, as NumPy and MATLAB write it. `encoding` may be None."""
-    sheets = [sheet for sheet in read_sheets(path, ",;\t| ", encoding) if sheet.lines]
-    for sheet in sorted(sheets, key=lambda sheet: sheet.separator != ";"):
-        first = [cell for cell in sheet.lines[0][1] if cell]
-        # pandas heads unnamed columns 0, 1, 2, …
-        if all(map(_is_number, first)) and first != [str(i) for i in range(len(first))]:
-            if len(first) == 1 and len(sheets) > 1:
-                continue
-            records = [Record(sheet, line, cells, {}) for line, cells in sheet.lines]
-            width = max(max(i for i, cell in enumerate(cells, 1) if cell) for _, cells in sheet.lines)
-            found = _numbers(records, {i: f"column {i + 1}" for i in range(width)})
-            return Features(found.values, problems=found.problems)
-    return None
+    sheets = read_sheets(path, ",;\t| ", encoding)
+    # With the wrong separator, "1,2" would pass for one number.
+    readings = [rows for rows in map(_bare_rows, sheets) if rows and (len(sheets) == 1 or _width(rows) > 1)]
+    # Beside semicolons, a comma marks decimals.
+    rows = max(readings, key=lambda rows: (rows[0].sheet.separator in ";\t", _width(rows)), default=[])
+    if not rows:
+        return None
+    found = _numbers(rows, {i: f"column {i + 1}" for i in range(_width(rows))})
+    return Features(found.values, problems=found.problems)
+
+
+def _width(records: Sequence[Record]) -> int:
+    return max(max(i for i, cell in enumerate(record.cells, 1) if cell) for record in records)
+
+
+def _bare_rows(sheet: Sheet) -> list[Record]:
+    """The lines below any title, if the first of them holds numbers and no headings."""
+    filled = [[cell for cell in cells if cell] for _, cells in sheet.lines[:20]]
+    start = next((i for i, cells in enumerate(filled) if 2 * sum(map(_is_number, cells)) > len(cells)), None)
+    if start is None or any(
+        len(title) >= max(len(filled[start]) - 1, 2) or _names_a_detail(title[0]) for title in filled[:start]
+    ):
+        return []
+    # pandas heads unnamed columns 0, 1, 2, …
+    numbers = [cell for cell in filled[start] if _is_number(cell)]
+    if numbers == [str(i) for i in range(len(numbers))]:
+        return []
+    return [Record(sheet, line, cells, {}) for line, cells in sheet.lines[start:]]
 
 
 def _is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan", text.lower()))
+    return bool(re.fullmatch(r"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", name_key(text)))
 
 
 def _names_a_detail(heading: str) -> bool:

@@ -177,10 +177,11 @@ class FeatureTable:
         for row, (clip, values) in enumerate(zip(clips, features.values, strict=True)):
             problem = clip.problem or features.problems.get(row, "")
             if not problem and not np.isfinite(values).all():
-                place = f"{self.path}, row {row + 1}" if self.table else clip.place
-                problem = f"{place}: the features hold NaN or infinity. Compute them again, or remove the row."
+                on_its_line = features.names and not self.table
+                which = f"{clip.place}: the features" if on_its_line else f"{self.path}: the features of row {row + 1}"
+                problem = f"{which} hold NaN or infinity. Compute them again, or remove the row."
             content = Lazy("features", np.asarray, values) if problem else values
-            samples.append(replace(clip, content=content, columns=features.names, problem=problem))
+            samples.append(replace(clip, content=content, columns=features.names, problem=problem, note=features.note))
         return samples
 
 
