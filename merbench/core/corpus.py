@@ -2,7 +2,6 @@
 
 import numbers
 import re
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,16 +10,14 @@ from typing import Any
 import numpy as np
 
 from merbench.core import contracts
+from merbench.core.clip_lengths import long_clip_notes
 from merbench.core.context import Context
 from merbench.core.data import Array
 from merbench.core.errors import InputError, count, located, some, suggest
 from merbench.core.identity import name_key
+from merbench.core.sample_names import in_one_spelling, with_doubts
 from merbench.core.samples import Lazy, Sample
-from merbench.core.spellings import doubtful_names, one_spelling
 from merbench.core.stage import Stage, accepts
-
-# No expression lasts longer than the first figure. Beyond the second, one is odd if its dataset's are much shorter.
-_NEVER_SECONDS, _UNUSUAL_SECONDS, _TIMES_THE_MEDIAN = 10, 2, 10
 
 
 def natural_order(text: str) -> list[tuple[str, int]]:
@@ -118,7 +115,7 @@ def gather(sources: Mapping[str, Source], *, videos: bool = False) -> Corpus:
     skippable = any(sample.problem for sample in samples)
     with located("datasets"):
         distinct = [name for source in sources.values() for name in source.distinct]
-        samples = _with_doubts(_in_one_spelling(samples), distinct, list(sources))
+        samples = with_doubts(in_one_spelling(samples), distinct, list(sources))
         check_unique(samples)
         if len(forms := {sample.form: sample.id for sample in samples if not sample.problem}) > 1:
             found = " and ".join(f"{id} is given as {form}" for form, id in forms.items())
@@ -227,26 +224,6 @@ def remarks(samples: Sequence[Sample], limit: int | None = 20) -> list[str]:
     return notes
 
 
-def long_clip_notes(samples: Sequence[Sample], limit: int | None = 20) -> list[str]:
-    """A note that names up to `limit` of the `samples` whose length suggests a typing slip in onset or offset."""
-    events = defaultdict(list)
-    for sample in samples:
-        for first, last in sample.intervals:
-            events[sample.dataset].append((last - first + 1, sample, f"{sample.id} from frame {first:.10g}"))
-        if sample.length:
-            events[sample.dataset].append((sample.length, sample, sample.id))
-    found = []
-    for own in events.values():
-        usual = statistics.median_low(frames for frames, _, _ in own)
-        for frames, sample, name in own:
-            seconds = frames / sample.fps if sample.fps else None
-            is_outlier = frames > _TIMES_THE_MEDIAN * usual and (seconds is None or seconds > _UNUSUAL_SECONDS)
-            if is_outlier or (seconds or 0) > _NEVER_SECONDS:
-                found.append((frames, f"{name} ({frames:,.0f} frames{f', {seconds:.1f} s' if seconds else ''})"))
-    names = some([name for _, name in sorted(found, reverse=True)], limit or len(found))
-    return [f"Implausibly long for one expression. Check onset and offset, or `exclude`: {names}"] if found else []
-
-
 def checked(sample: object) -> Sample:
     if not isinstance(sample, Sample):
         raise contracts.Breach(f"samples() must give merbench.Sample records, not {type(sample).__name__}")
@@ -261,44 +238,3 @@ def checked(sample: object) -> Sample:
         with located(sample.id):
             return replace(sample, content=contracts.features(sample.content))
     return sample
-
-
-def _in_one_spelling(samples: list[Sample]) -> list[Sample]:
-    """``Negative`` and ``negative`` are one class, and ``1`` and ``1.0`` one subject."""
-    labels = one_spelling(sample.label for sample in samples)
-    groups = one_spelling(name for sample in samples for name in (sample.dataset, sample.people))
-    subjects = one_spelling(sample.subject for sample in samples if sample.subject is not None)
-    return [
-        replace(
-            sample,
-            label=labels[sample.label],
-            dataset=groups[sample.dataset],
-            people=groups[sample.people],
-            domain=groups[sample.domain] if sample.domain == sample.dataset else sample.domain,
-            subject=None if sample.subject is None else subjects[sample.subject],
-        )
-        for sample in samples
-    ]
-
-
-def _with_doubts(samples: list[Sample], distinct: list[str], tables: list[str]) -> list[Sample]:
-    """A name that may be another spelling of a commoner one is a problem of the clips that bear it."""
-    problems = [[sample.problem] if sample.problem else [] for sample in samples]
-    groups: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
-    for i, sample in enumerate(samples):
-        groups["dataset", ""][i] = sample.dataset
-        # A row that can't be used may have "?" for its subject or label.
-        if sample.subject is not None and not (sample.problem and sample.subject == "?"):
-            groups["subject", sample.people or sample.dataset][i] = sample.subject
-        if not (sample.problem and sample.label == "?"):
-            groups["label", ""][i] = sample.label
-    for (kind, _), names in groups.items():
-        doubts = doubtful_names(names.values(), kind, [*distinct, *tables] if kind == "dataset" else distinct)
-        first = {name: samples[i] for i, name in reversed(names.items())}
-        for i, name in names.items():
-            if doubt := doubts.get(name):
-                places = {own: first[own].place or first[own].id for own in (doubt.other, name) if own}
-                problems[i].append(
-                    f'{doubt.message(kind, places)} If it is right as it is, add distinct = ["{name}"] to the dataset.'
-                )
-    return [replace(sample, problem=" Also, ".join(own)) for sample, own in zip(samples, problems, strict=True)]

@@ -157,7 +157,9 @@ def test_clips_of_a_real_video_go_from_file_to_flow(real_data, tmp_path, cli, mo
     monkeypatch.setattr(VideoReader, "read", lambda self, index: decoded.append(index) or read(self, index))
     result = cli("run", "e.toml", "--jobs", 1)
     assert (result.exit_code, "finds the apex of 4 clips" in result.output) == (0, True)
-    assert decoded == [onset + t for onset in (10, 100, 250, 440) for t in range(8)]
+    own = [onset + t for onset in (10, 100, 250, 440) for t in range(8)]
+    # The checks before the run may look at frames too. The run itself reads each once.
+    assert (set(decoded), decoded[-len(own) :]) == (set(own), own)
     assert cli("data", "e.toml", "--preview").exit_code == 0
     assert media.read_image(tmp_path / "merbench-runs" / "e" / "preview.png").std() > 20
 
