@@ -12,10 +12,10 @@ import av
 import cv2
 import numpy as np
 
-import merbench
 from benchmarks.measuring import Finding, in_turn, ratio, real_data
 from merbench import Array
 from merbench.media import MAX_CLIP_BYTES, video_index
+from merbench.plugins.dataset.manifest import Manifest
 
 # As a clip of CASME II is.
 CLIP, SIZE = 100, (640, 480)
@@ -79,7 +79,7 @@ def manifest(table: Path, video: Path, spans: list[tuple[int, int]]) -> Path:
 def ours(table: Path) -> list[Array]:
     """Lists the clips as a new run would, and holds the frames of each in turn, as a worker does."""
     video_index._probe.cache_clear()
-    clips = (sample.load() for sample in merbench.create("dataset", "manifest", path=table).samples())
+    clips = (sample.load() for sample in Manifest(table).samples())
     return [list(clip.frames)[-1] for clip in clips]
 
 
@@ -136,4 +136,4 @@ def video_memory() -> Iterator[Finding]:
         )
         usual, long = peak(CLIP, "run"), peak(10 * CLIP, "run")
         details = f"{long:.0f} MiB against {usual:.0f} MiB"
-        yield Finding("video: a run's growth, 100 to 1,000 frames", long - usual, "MiB", -np.inf, limit, details)
+        yield Finding("video: a run's growth, 100 to 1,000 frames", max(long - usual, 0), "MiB", 0, limit, details)
