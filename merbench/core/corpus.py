@@ -3,16 +3,19 @@
 import numbers
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from merbench.core import contracts
+from merbench.core.clip_lengths import long_clip_notes
 from merbench.core.context import Context
 from merbench.core.data import Array
 from merbench.core.errors import InputError, count, located, some, suggest
+from merbench.core.identity import name_key
+from merbench.core.sample_names import in_one_spelling, with_doubts
 from merbench.core.samples import Lazy, Sample
 from merbench.core.stage import Stage, accepts
 
@@ -24,18 +27,22 @@ def natural_order(text: str) -> list[tuple[str, int]]:
 
 @dataclass(frozen=True)
 class Source:
-    """One dataset table of an experiment, with the clips that it does without, and steps for its clips alone."""
+    """One dataset table of an experiment, with the options that every dataset has."""
 
     stage: Stage
     exclude: tuple[str, ...] = ()
     skip_missing: bool = False
     preprocess: tuple[Stage, ...] = ()
+    people: str = ""
+    distinct: tuple[str, ...] = ()
 
     def describe(self) -> dict[str, Any]:
+        given = {"people": self.people, "distinct": list(self.distinct)}
         return self.stage.describe() | {
             "exclude": list(self.exclude),
             "skip_missing": self.skip_missing,
             "preprocess": [stage.describe() for stage in self.preprocess],
+            **{option: value for option, value in given.items() if value},
         }
 
 
@@ -48,6 +55,8 @@ class Corpus:
     published: dict[str, dict[str, int]]
     tables: dict[str, str]
     sources: Mapping[str, Source]
+    # Whether some problem is one that skip_missing passes over. A doubtful spelling is not.
+    skippable: bool = False
 
     def own_steps(self, sample: Sample) -> tuple[Stage, ...]:
         return self.sources[self.tables[sample.id]].preprocess
@@ -63,13 +72,13 @@ class Corpus:
 
     def raise_problems(self) -> None:
         if broken := [sample for sample in self.samples if sample.problem]:
-            lines = [f"  {sample.id}: {sample.problem}" for sample in broken[:10]]
+            lines = [f"  {line}" for line in list_problems({sample.id: sample.problem for sample in broken})[:10]]
             raise InputError(
                 "\n".join(
                     [f"datasets.{self.tables[broken[0].id]}: {count(len(broken), 'clip')} can't be used.", *lines]
                 )
-                + "\n`merbench data` lists every problem. To go on without such clips, add exclude = [...] or "
-                "skip_missing = true to the dataset's table."
+                + "\n`merbench data` lists every problem. To go on without such clips, add exclude = [...] "
+                f"{'or skip_missing = true ' * self.skippable}to the dataset's table."
             )
 
     def counts(self, table: str) -> dict[str, int]:
@@ -96,22 +105,23 @@ def gather(sources: Mapping[str, Source], *, videos: bool = False) -> Corpus:
         with located(f"datasets.{name}"):
             listed, published[name] = _listed(source.stage, videos=videos)
             for sample in _excluded(listed, source, name):
-                named = replace(sample, domain=name if len(sources) > 1 else sample.dataset)
+                domain = name if len(sources) > 1 else sample.dataset
+                named = replace(sample, domain=domain, people=source.people or sample.people)
                 if sample.left_out:
                     left_out[sample.left_out].append(named.id)
                 else:
                     samples.append(named)
                     tables.append(name)
+    skippable = any(sample.problem for sample in samples)
     with located("datasets"):
-        samples = _in_one_spelling(samples)
-        _check_subjects(samples)
+        distinct = [name for source in sources.values() for name in source.distinct]
+        samples = with_doubts(in_one_spelling(samples), distinct, list(sources))
         check_unique(samples)
         if len(forms := {sample.form: sample.id for sample in samples if not sample.problem}) > 1:
             found = " and ".join(f"{id} is given as {form}" for form, id in forms.items())
             raise InputError(f"{found}. All clips must enter the pipeline at one stage.")
-    return Corpus(
-        samples, dict(left_out), published, dict(zip((sample.id for sample in samples), tables, strict=True)), sources
-    )
+    by_id = dict(zip((sample.id for sample in samples), tables, strict=True))
+    return Corpus(samples, dict(left_out), published, by_id, sources, skippable)
 
 
 def _listed(stage: Stage, *, videos: bool) -> tuple[list[Sample], dict[str, int]]:
@@ -128,11 +138,17 @@ def _listed(stage: Stage, *, videos: bool) -> tuple[list[Sample], dict[str, int]
 
 def _excluded(listed: list[Sample], source: Source, table: str) -> list[Sample]:
     samples = [replace(sample, dataset=sample.dataset or table) for sample in listed]
-    names = [{s.id.casefold(), s.id.partition("/")[2].casefold(), (s.subject or s.id).casefold()} for s in samples]
-    unwanted = {name.casefold(): name for name in source.exclude}
+    names = [set(map(name_key, _names_of(sample))) for sample in samples]
+    unwanted = {name_key(name): name for name in source.exclude}
     if unknown := set(unwanted).difference(*names):
-        name, known = unwanted[min(unknown)], (sample.id.partition("/")[2] for sample in samples)
-        raise InputError(f'exclude: no clip or subject "{name}". Write SUBJECT/CLIP. {suggest(name, known)}')
+        known = {name for s in samples for name in (s.id.partition("/")[2], s.dataset, s.subject or s.clip)}
+        raise InputError(
+            "\n".join(
+                f'exclude: no clip, subject or database "{unwanted[key]}". Write SUBJECT/CLIP, SUBJECT or DATABASE. '
+                + suggest(unwanted[key], sorted(known))
+                for key in sorted(unknown)
+            )
+        )
     for i, sample in enumerate(samples):
         if not sample.left_out and not names[i].isdisjoint(unwanted):
             samples[i] = replace(sample, left_out="The experiment excludes them")
@@ -143,12 +159,35 @@ def _excluded(listed: list[Sample], source: Source, table: str) -> list[Sample]:
     return samples
 
 
+def _names_of(sample: Sample) -> list[str]:
+    """All that `exclude` may call a clip or the group that it is in, as written and with each part in one spelling."""
+    written = [part for part in (sample.dataset, sample.subject, sample.clip) if part]
+    return [
+        "/".join(chosen)
+        for parts in (written, list(map(name_key, written)))
+        for chosen in (parts, parts[1:], parts[:1], parts[:-1], parts[1:-1])
+        if chosen
+    ]
+
+
 def check_unique(samples: Sequence[Sample]) -> None:
-    repeated = [id for id, times in Counter(sample.id for sample in samples).items() if times > 1]
-    if repeated:
-        raise InputError(
-            f"listed more than once: {some(repeated)}. Remove the repeats, or give each clip its own name."
-        )
+    """Refuse `samples` of which two have one name. The message lists their other problems too."""
+    by_name = defaultdict(list)
+    for sample in samples:
+        by_name[sample.dataset, sample.subject, name_key(sample.clip)].append(sample)
+    if repeats := [alike for alike in by_name.values() if len(alike) > 1]:
+        names = [alike[0].id + (f" ({alike[-1].place})" if alike[-1].place else "") for alike in repeats]
+        others = {alike[0].id: alike[0].problem for alike in by_name.values() if len(alike) == 1 and alike[0].problem}
+        advice = f"listed more than once: {some(names, 20)}. Remove the repeats, or give each clip its own name."
+        raise InputError("\n  ".join([advice, *list_problems(others)[:50]]))
+
+
+def list_problems(problems: Mapping[str, str]) -> list[str]:
+    """A line for each of the `problems`, which are by clip. Clips with the very same problem share a line."""
+    clips = defaultdict(list)
+    for clip, problem in problems.items():
+        clips[problem].append(clip)
+    return [f"{some(names, 3)}: {problem}" for problem, names in clips.items()]
 
 
 def left_out_notes(left_out: Mapping[str, Sequence[str]]) -> list[str]:
@@ -175,7 +214,8 @@ def remarks(samples: Sequence[Sample], limit: int | None = 20) -> list[str]:
             by_note[note].append(sample.id)
         if sample.subject is not None:
             groups[sample.subject].add(sample.people or sample.dataset)
-    notes = [f"{note}: {naming(ids, samples, limit)}" for note, ids in by_note.items()]
+    notes = long_clip_notes(samples, limit)
+    notes += [f"{note}: {naming(ids, samples, limit)}" for note, ids in by_note.items()]
     if shared := [subject for subject, names in groups.items() if len(names) > 1]:
         notes.append(
             f"The subject ids {some(shared)} occur in several datasets, and count as different people there. "
@@ -198,41 +238,3 @@ def checked(sample: object) -> Sample:
         with located(sample.id):
             return replace(sample, content=contracts.features(sample.content))
     return sample
-
-
-def _in_one_spelling(samples: list[Sample]) -> list[Sample]:
-    """``Negative`` and ``negative`` are one class, and ``S01`` and ``s01`` one subject."""
-    labels = _commonest(sample.label for sample in samples)
-    groups = _commonest(name for sample in samples for name in (sample.dataset, sample.people))
-    subjects = _commonest(sample.subject for sample in samples if sample.subject is not None)
-    return [
-        replace(
-            sample,
-            label=labels[sample.label],
-            dataset=groups[sample.dataset],
-            people=groups[sample.people],
-            domain=groups[sample.domain] if sample.domain == sample.dataset else sample.domain,
-            subject=None if sample.subject is None else subjects[sample.subject],
-        )
-        for sample in samples
-    ]
-
-
-def _commonest(spellings: Iterable[str]) -> dict[str, str]:
-    counts = Counter(spellings)
-    chosen: dict[str, str] = {}
-    for spelling, _ in counts.most_common():
-        chosen.setdefault(spelling.casefold(), spelling)
-    return {spelling: chosen[spelling.casefold()] for spelling in counts}
-
-
-def _check_subjects(samples: list[Sample]) -> None:
-    first: dict[str, Sample] = {}
-    for sample in samples:
-        if sample.subject is not None:
-            other = first.setdefault(f"{sample.people or sample.dataset}/{natural_order(sample.subject)}", sample)
-            if other.subject != sample.subject:
-                raise InputError(
-                    f'the subjects "{other.subject}" ({other.id}) and "{sample.subject}" ({sample.id}) differ only in '
-                    "leading zeros. If they are one person, write them alike; if they are two, rename one."
-                )
