@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 import merbench
 from merbench import InputError, create
 
-from helpers import BI_WOOF, TINY, answers, blobs, experiment, feature_table, write_plugin
+from helpers import BI_WOOF, TINY, answers, blobs, experiment, feature_table, write_image, write_plugin
 
 
 @pytest.mark.parametrize("draw", ["np.random.normal(size=(42, 2))", "__import__('torch').randn(42, 2).numpy()"])
@@ -110,7 +110,7 @@ def test_the_default_svm_learns_from_real_features_of_any_size(run, real_data, t
 
     flows = {"use": "flow-images", "path": str(real_data / "megc2019-flow")}
     planes, bi_woof = ({"features": name, "classifier": "svm"} for name in ("flow-image", "bi-woof"))
-    assert run(experiment(flows, a=planes, b=bi_woof | {"postflow": "median-centre"})).leaderboard["uf1"].min() >= 0.67
+    assert run(experiment(flows, a=planes, b=bi_woof)).leaderboard["uf1"].min() >= 0.67
     X = loadmat(real_data / "casme2-lbptop" / "CASME2_feature_block55_P4.mat")["feature"].T
     sheet = pd.read_excel(real_data / "annotations" / "CASME2-coding-20140508.xlsx")
     kept = sheet[~sheet["Estimated Emotion"].isin(["fear", "sadness"])]
@@ -155,3 +155,25 @@ def test_a_model_notices_a_changed_plugin_wherever_that_lies_now(cli, tmp_path, 
     command = ["predict", "m", "x.npy", "--json", "--plugin", "there/p.py"]
     assert ("has changed since the model was trained" in cli(*command).stderr) == changed
     assert ('"prediction": "a"' in cli(*command, "--allow-changed-code").stdout) != changed
+
+
+def test_flow_images_get_their_zero_back_unless_the_pipeline_declines(run, tmp_path):
+    """A spot moves left or right, and each image has its zero at another grey."""
+    rng, lines = np.random.default_rng(0), ["subject,clip,label"]
+    for i in range(24):
+        image = rng.integers(0, 4, (12, 12, 3)) + rng.integers(60, 190, 3)
+        image[4:7, 4:7, 0] += 50 * (-1) ** i
+        write_image(tmp_path / "images" / f"s{i // 6}_c{i}.png", image.astype(np.uint8))
+        lines.append(f"s{i // 6},c{i},{'ab'[i % 2]}")
+    (tmp_path / "images" / "clips.csv").write_text("\n".join(lines))
+    plain = {"features": "hoof", "classifier": "knn"}
+    pipelines = {
+        "default": plain,
+        "resized": plain | {"postflow": "resize-flow"},
+        "declined": plain | {"postflow": "none"},
+        "swept": plain | {"sweep": {"postflow": ["none", "median-centre"]}},
+    }
+    board = run(experiment({"use": "flow-images", "path": str(tmp_path / "images")}, **pipelines)).leaderboard
+    assert sorted(board.query("accuracy == 1")[["pipeline", "variant"]].to_numpy().tolist()) == [
+        ["default", "default"], ["resized", "default"], ["swept", "postflow=median-centre"],
+    ]  # fmt: skip

@@ -17,7 +17,8 @@ from merbench.core.errors import InputError, count, located, some, suggest
 from merbench.core.identity import name_key
 from merbench.core.sample_names import in_one_spelling, with_doubts
 from merbench.core.samples import Lazy, Sample
-from merbench.core.stage import Stage, accepts
+from merbench.core.stage import Stage
+from merbench.core.traits import accepts
 
 
 def natural_order(text: str) -> list[tuple[str, int]]:

@@ -54,6 +54,8 @@ class PipelineTable:
     sweep: Grid
     tune: Grid
     select: str
+    # Whether it says postflow = "none", or compares whole lists of steps there. A dataset then adds none.
+    exact_postflow: bool = False
 
 
 @dataclass(frozen=True)
@@ -215,7 +217,8 @@ def _pipeline(name: str, table: Any, common: Mapping[str, Any], select: str) -> 
         if "select" in table and not grids["tune"]:
             raise InputError("there is no `tune` grid to select from. Add one, or remove this key.")
         rule = _rule(table.get("select", select))
-    return PipelineTable(stages, grids["sweep"], grids["tune"], rule if grids["tune"] else "fixed")
+    exact_postflow = ("postflow" in table and not stages["postflow"]) or "postflow" in grids["sweep"] | grids["tune"]
+    return PipelineTable(stages, grids["sweep"], grids["tune"], rule if grids["tune"] else "fixed", exact_postflow)
 
 
 def _grid(table: Any, prefix: str = "") -> Grid:

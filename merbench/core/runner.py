@@ -8,6 +8,7 @@ from pathlib import Path
 from merbench.core import tracking
 from merbench.core.cache.fingerprints import Fingerprinter
 from merbench.core.cache.store import Cache
+from merbench.core.clip_lengths import long_clip_notes
 from merbench.core.cluster import DaskWorkers
 from merbench.core.devices import resolve_device
 from merbench.core.evaluation import Evaluation, Outcome
@@ -47,7 +48,7 @@ def run(
     hardware = resolve_device(device, used=study.uses_device)
     folder = out / experiment.name
     check_folder(folder, place_of(experiment, folder))
-    for problem in registry.problems:
+    for problem in (*registry.problems, *long_clip_notes(study.samples)):
         progress.warn(problem)
 
     planner = Planner(study, hardware)

@@ -24,8 +24,7 @@ from merbench.core.isolation.watching import Watched
 from merbench.core.parameters import checked_arguments, parameters_of, plain
 from merbench.core.registry import Entry, Provider
 from merbench.core.timeouts import interrupted_after
-from merbench.core.traits import Traits
-from merbench.core.traits import accepts as accepts
+from merbench.core.traits import Traits, accepts
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from merbench.core.copies import Copies, find_copies
 from merbench.core.data import Array
 from merbench.core.dataset_tables import corpus_of
 from merbench.core.errors import InputError, MethodError, count, essential, located
-from merbench.core.experiment import Experiment
+from merbench.core.experiment import Choice, Experiment
 from merbench.core.folds import Split, Task, evaluated_stage, tasks_of
 from merbench.core.lineage import Lineage, starting_weights
 from merbench.core.needs import check_needs
@@ -140,6 +140,10 @@ def prepare(
         found = corpus_of(experiment, registry, resolver, evaluates)
         found.raise_problems()
         samples, left_out = found.samples, found.left_out
+        with essential("datasets"):
+            names = (name for source in found.sources.values() for name in getattr(source.stage.target, "postflow", ()))
+            steps = [resolver.stage("preprocess", Choice(name)) for name in dict.fromkeys(names)]
+        variants = [v if experiment.pipelines[v.pipeline].exact_postflow else v.with_postflow(steps) for v in variants]
         for variant in variants:
             _check_fit(variant, samples[0].form, evaluates)
         check_needs(variants, found)

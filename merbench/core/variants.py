@@ -37,6 +37,14 @@ class Variant:
             return None
         return max(classifiers, key=lambda name: classifiers[name].staged_value)
 
+    def with_postflow(self, steps: list[Stage]) -> "Variant":
+        """Put first those of the steps that a pipeline doesn't have."""
+        grid = {}
+        for name, pipeline in self.grid.items():
+            missing = [step for step in steps if step.name not in (own.name for own in pipeline.postflow)]
+            grid[name] = replace(pipeline, postflow=(*missing, *pipeline.postflow))
+        return replace(self, grid=grid)
+
     def with_fallback(self, spotter: Stage) -> "Variant":
         grid = {
             name: replace(pipeline, fallback_spotter=spotter)

@@ -15,7 +15,7 @@ from functools import lru_cache
 from itertools import accumulate, islice, pairwise
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -81,6 +81,9 @@ class VideoInfo:
     order : array, optional
         The packet of each frame, if the file says so.
     """
+
+    # The cache knows a clip by its file, so this doesn't count there.
+    _derived_from_file: ClassVar[bool] = True
 
     frames: int
     fps: float | None

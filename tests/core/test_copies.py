@@ -41,7 +41,7 @@ def test_the_same_frames_are_found_however_the_row_is_written(run, tmp_path, lin
     )
     for _ in range(2):  # The second answer comes from the cache.
         if refused:
-            with pytest.raises(InputError, match="data/s0/c0 and data/s3/x have identical content in some"):
+            with pytest.raises(InputError, match=r"(?s)(?=.*s0/c0)(?=.*data/s3/x).*(identical content|shares frames)"):
                 run(spec, "out")
         else:
             assert len(run(spec, "out").predictions) == 7

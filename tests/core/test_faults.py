@@ -52,6 +52,21 @@ def test_a_failing_method_is_named_and_fails_only_its_row(run, tmp_path, slot, m
     assert merbench.load(results.folder).leaderboard["pipeline"].tolist() == ["good"]
 
 
+def test_an_implausible_clip_is_named_before_any_work(run, tmp_path, capsys):
+    body = """
+    import sys
+    class Mine:
+        def samples(self):
+            return [Sample(i // 2, i, "ab"[i % 2], np.ones(2) * i, length=3000 if i == 3 else 9, fps=30) for i in range(6)]
+    class Talking:
+        def fit(self, X, y): print("working", file=sys.stderr)
+        def predict(self, X): return np.zeros(len(X), int)
+    """
+    plugin = write_plugin(tmp_path / "p.py", body, datasets={"mine": "Mine"}, classifiers={"talking": "Talking"})
+    run(experiment("mine", p={"classifier": "talking"}), plugins=[plugin])
+    assert "data/1/3 (3,000 frames, 100.0 s)" in capsys.readouterr().err.partition("working")[0]
+
+
 def test_a_method_that_kills_its_worker_fails_only_its_row(run, tmp_path):
     body = "import os\nclass Bad:\n    def estimate(self, a, b): os._exit(9)"
     plugin = write_plugin(tmp_path / "p.py", body, flow_estimators={"bad": "Bad"})

@@ -7,8 +7,8 @@ import weakref
 import numpy as np
 import pytest
 
-from merbench import media
 from merbench.core import clip_work
+from merbench.media import images
 
 from helpers import BI_WOOF, TINY, experiment, feature_table, texture, write_image, write_plugin
 
@@ -24,8 +24,8 @@ def frame_folders(tmp_path, apex="13"):
 
 
 def test_an_annotated_apex_costs_three_decoded_frames_a_clip(run, tmp_path, monkeypatch):
-    decoded, read = [], media.read_image
-    monkeypatch.setattr(media, "read_image", lambda path: decoded.append(path.name) or read(path))
+    decoded, read = [], images.read_as_stored
+    monkeypatch.setattr(images, "read_as_stored", lambda path: decoded.append(path.name) or read(path))
     sweep = {"flow": ["lucas-kanade", "farneback"]}
     spec = experiment(frame_folders(tmp_path), p=BI_WOOF | {"preprocess": "resize", "sweep": sweep})
     run(spec, "out")

@@ -86,6 +86,10 @@ class _Content(Describer):
         self.files: dict[Path, str] = {}
         self._prints = prints
 
+    def describe(self, value: Any) -> Any:
+        # Such as a video's index, which follows from its file, and could differ with the version of the decoder.
+        return None if getattr(type(value), "_derived_from_file", False) is True else super().describe(value)
+
     def text(self, value: str) -> Any:
         return [self.path(file)] if (file := named_file(value)) else value
 

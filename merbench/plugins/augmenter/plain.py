@@ -11,10 +11,7 @@ from merbench import Array
 
 @dataclass(frozen=True)
 class Mirror:
-    """Adds each training field's mirror image, in which p changes sign.
-
-    That needs the true zero of p, so put "median-centre" under postflow when the data is flow images.
-    """
+    """Adds each training field's mirror image, in which p changes sign."""
 
     uses: ClassVar[tuple[str, ...]] = ()
 

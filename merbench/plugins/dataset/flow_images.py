@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from merbench import InputError, Lazy, Sample
 from merbench.media import is_image, read_flow_image, visible
@@ -22,7 +22,8 @@ _MEGC2019: LabelMap = {
 class FlowImages:
     """Images named SUBJECT_CLIP anywhere under `path`, with red = p, green = q and blue = strain.
 
-    The values stay 0 to 255, so put "median-centre" under postflow for a method that needs directions.
+    The values run from 0 to 255, and the zero of the motion is lost. So each pipeline gets "median-centre" under
+    postflow, unless it says postflow = "none".
 
     Parameters
     ----------
@@ -39,6 +40,8 @@ class FlowImages:
     encoding : str, optional
         That of a text table, such as "shift_jis". By default it is detected.
     """
+
+    postflow: ClassVar[tuple[str, ...]] = ("median-centre",)
 
     path: Path
     table: Path | None = None
