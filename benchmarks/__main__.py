@@ -7,7 +7,17 @@ from importlib import import_module
 
 CASES = {
     "kernels": ("tvl1", "lbp_top", "higo_top", "off_apexnet", "tsrg", "sljda", "descriptors"),
-    "runner": ("svm_folds", "table3", "two_cores", "sweep", "growth", "large_frames", "all_adapters", "start_up"),
+    "runner": (
+        "svm_folds",
+        "table3",
+        "two_cores",
+        "sweep",
+        "growth",
+        "large_frames",
+        "flow_sequences",
+        "all_adapters",
+        "start_up",
+    ),
     "video": ("video_speed", "video_memory"),
 }
 MODULES = {case: module for module, cases in CASES.items() for case in cases}

@@ -167,6 +167,21 @@ def large_frames() -> Iterator[Finding]:
         yield Finding(f"a worker on {clips} clips of 2040×1088", memory / 1024, "GB", most=1.5)
 
 
+def flow_sequences() -> Iterator[Finding]:
+    """A usual clip has about 30 frames. The flows of 300 frames of 340×280 take 217 MiB."""
+    for features in ("osf", "fdm", "fhoof"):
+        pipeline = {"flow": "lucas-kanade", "postflow": "median-centre", "features": features}
+        faces = {"use": "synthetic", "subjects": 2, "clips": 2, "height": 340, "width": 280}
+        usual, long = (_measured(faces | {"frames": frames}, pipeline)[1] for frames in (30, 300))
+        yield Finding(
+            f"{features} on 300 frames: a worker's growth",
+            long - usual,
+            "MiB",
+            most=512,
+            details=f"from {usual:.0f} MiB",
+        )
+
+
 def all_adapters() -> Iterator[Finding]:
     seconds, results = timed(partial(cold, "cdmer-features", data=cdmer_files(real_data())))
     yield Finding(

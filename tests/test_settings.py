@@ -166,7 +166,7 @@ def test_flow_images_get_their_zero_back_unless_the_pipeline_declines(run, tmp_p
         write_image(tmp_path / "images" / f"s{i // 6}_c{i}.png", image.astype(np.uint8))
         lines.append(f"s{i // 6},c{i},{'ab'[i % 2]}")
     (tmp_path / "images" / "clips.csv").write_text("\n".join(lines))
-    plain = {"features": "hoof", "classifier": "knn"}
+    plain = {"features": {"use": "hoof", "blocks": 1}, "classifier": "knn"}
     pipelines = {
         "default": plain,
         "resized": plain | {"postflow": "resize-flow"},

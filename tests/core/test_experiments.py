@@ -44,7 +44,7 @@ LONG = str(list(range(1, 101)))
         ("blocks = 2", "block = 2", 'pipelines.base.features: bi-woof: no parameter "block". Did you mean "blocks"?'),
         ("blocks = 2", 'blocks = "2"', 'blocks = "2": it should be a valid integer'),
         ("blocks = 2", "blocks = true", "blocks = true: it should be a valid integer"),
-        ("blocks = 2", "blocks = 0", "blocks = 0: it should be 'auto' or greater than 0"),
+        ("blocks = 2", "blocks = 0", "blocks = 0: it should be greater than 0"),
         ("blocks = 2", 'local = "size"', "it should be 'none', 'rho' or 'strain'"),
         ('"svm"', '{ use = "svm", C = nan }', "C = nan: it should be a number"),
         ('"svm"', "{ C = 1 }", "pipelines.base.classifier: write a method's name"),

@@ -57,7 +57,7 @@ def test_an_implausible_clip_is_named_before_any_work(run, tmp_path, capsys):
     import sys
     class Mine:
         def samples(self):
-            return [Sample(i // 2, i, "ab"[i % 2], np.ones(2) * i, length=3000 if i == 3 else 9, fps=30) for i in range(6)]
+            return [Sample(i // 2, i, i % 2, np.ones(2) * i, length=3000 if i == 3 else 9, fps=30) for i in range(6)]
     class Talking:
         def fit(self, X, y): print("working", file=sys.stderr)
         def predict(self, X): return np.zeros(len(X), int)

@@ -29,7 +29,7 @@ def test_the_defaults_on_the_cdmer_features(real_data, run):
     pipelines = {
         name: {"adapter": [{"use": "jda", "k": 30} if s == "jda" else s for s in name.split()]} for name in expected
     }
-    pipelines["zscore"]["classifier"] = "svm"
+    pipelines["zscore"]["classifier"] = {"use": "svm", "C": 1}
     board = run(published.cdmer_experiment(real_data, published.CDMER_TASKS, pipelines)).leaderboard
     assert len(board) == 30
     for row in board.itertuples():

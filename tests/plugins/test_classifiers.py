@@ -33,7 +33,7 @@ def test_a_tied_vote_goes_to_the_class_seen_first():
     circular = (np.sign(duels) * (1, -1, 1)).sum(axis=1) ** 2 == 9
     tied = probes[circular & (np.abs(duels).min(axis=1) > 0.01)]
     assert len(tied) > 5
-    assert set(create("classifier", "svm").fit(X, y).predict(tied)) == {2}
+    assert set(create("classifier", "svm", C=1).fit(X, y).predict(tied)) == {2}
 
 
 @pytest.mark.parametrize("k", [1, 5])
