@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from merbench.core.cache.code import code_of
-from merbench.core.cache.keys import digest, make_key
+from merbench.core.cache.keys import digest, file_digest, make_key
 from merbench.core.cache.store import Cache, Stored
 from merbench.core.contents import Content
 from merbench.core.context import Records
@@ -68,7 +67,7 @@ def find_copies(
     """Compare the samples by what they hold. `split_people` says that one person's clips can be on both sides."""
     people = [None if split_people else sample.person for sample in samples]
     loaders = [(content.digest, content.loader.code.digest) for content in contents]
-    key = make_key("copies", code_of(Copies).digest, loaders, people, [sample.domain for sample in samples])
+    key = make_key("copies", file_digest(__file__), loaders, people, [sample.domain for sample in samples])
     if stored := cache.get(key):
         return Copies(*json.loads(str(stored.arrays["copies"])))
     reader = _Reader(samples, contents, Watcher(cache))

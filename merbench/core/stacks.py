@@ -116,7 +116,8 @@ class PairwiseJob:
     def run(self, workspace: Workspace, shared: dict[Any, Any]) -> None:
         if workspace.cache.get(self.key) is None:
             X, records = self.features.array(workspace), self.features.records(workspace)
-            X = X.reshape(len(X), -1).copy()
+            # The stack is read-only, and a third party's method may write to what it is given.
+            X = X.reshape(len(X), -1) if self.classifier.provider == BUILT_IN else X.reshape(len(X), -1).copy()
             with workspace.running(self.classifier, 0, "pairwise", records) as run:
                 matrix = contracts.finite_array(run("pairwise", X, X), "the pairwise matrix")
                 if matrix.shape != (len(X), len(X)):

@@ -39,7 +39,7 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes | memoryview) -> None:
     """Write a file, or leave the one that is there."""
     with replacing(path) as temporary:
         temporary.write_bytes(content)

@@ -11,10 +11,12 @@ from pathlib import Path
 import merbench
 from merbench.core.cache.hints import Hints
 from merbench.core.cache.keys import digest, file_digest
-from merbench.core.cache.origins import LIBRARIES, locate, origin_of_module
+from merbench.core.cache.origins import LIBRARIES, locate, origin_of_file, origin_of_module
 from merbench.core.hookspecs import KINDS
 
 _HOOKS = {kind.hook for kind in KINDS.values()}
+# They decide whether a result is computed, and never what it is.
+_BOOKKEEPING = ("merbench.core.cache.", "merbench.core.isolation.")
 _NEVER_RUN = ("TYPE_CHECKING", "typing.TYPE_CHECKING", "__name__ == '__main__'")
 
 
@@ -49,7 +51,12 @@ class Sources:
         queue = [(name, by_own) for name in names]
         while queue:
             name, by_own = queue.pop()
-            if name in self.modules or name == "__main__" or (origin := origin_of_module(name)) == "python":
+            if (
+                name in self.modules
+                or name == "__main__"
+                or name.startswith(_BOOKKEEPING)
+                or (origin := origin_of_module(name)) == "python"
+            ):
                 continue
             top = name.partition(".")[0]
             if origin == "library" or (file := locate(name)) is None:
@@ -75,8 +82,9 @@ class Sources:
 
 def source_digest(file: Path) -> str:
     """Digest one file of code. It is empty for a file that can't be read."""
+    own = origin_of_file(str(file)) != "merbench"
     try:
-        return _read(file.read_bytes(), None, True)[0] if file.suffix == ".py" else file_digest(file)
+        return _read(file.read_bytes(), None, own)[0] if file.suffix == ".py" else file_digest(file)
     except OSError:
         return ""
 
@@ -89,15 +97,23 @@ def _read(source: bytes, target: str | None, own: bool) -> tuple[str, list[ast.I
         hints = Hints.of(compile(tree, "", "exec", dont_inherit=True)) if own else Hints()
     except (SyntaxError, ValueError):  # Importing it will say so, and blame the right method.
         return digest(source.hex()), [], Hints()
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
             node.body = [line for line in node.body if not _does_nothing(line)]
     finds_subclasses = b"__subclasses__" in source or b"__init_subclass__" in source
     if not finds_subclasses and any(isinstance(node, ast.ClassDef) and node.name == target for node in tree.body):
         tree.body = _without_other_methods(tree.body, target)
-    imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+    imports = [node for node in _statements(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
     # Saved models keep the digest of own code, and its text changes less between versions of Python than its tree.
     return digest(ast.unparse(tree) if own else ast.dump(tree)), imports, hints
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Like `ast.walk`, but it leaves out the expressions, which are most of a tree."""
+    yield node
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for inner in getattr(node, block, ()):
+            yield from _statements(inner)
 
 
 def _never_runs(node: ast.stmt) -> bool:
@@ -121,16 +137,18 @@ def _without_other_methods(body: list[ast.stmt], target: str | None) -> list[ast
             and all("dataclass" in ast.unparse(decorator) for decorator in node.decorator_list)
         )
 
-    kept = {node for node in body if not is_optional(node)}
-    while True:
-        named = {inner.id for node in kept for inner in ast.walk(node) if isinstance(inner, ast.Name)}
-        attributes = {inner.attr for node in kept for inner in ast.walk(node) if isinstance(inner, ast.Attribute)}
-        if named & {"globals", "eval", "vars"} or "modules" in attributes:
+    kept: set[ast.stmt] = set()
+    needed = {node for node in body if not is_optional(node)}
+    while needed:
+        kept |= needed
+        if len(kept) == len(body):
+            break
+        inside = [inner for node in needed for inner in ast.walk(node)]
+        named = {inner.id for inner in inside if isinstance(inner, ast.Name)}
+        if named & {"globals", "eval", "vars"} or any(getattr(inner, "attr", None) == "modules" for inner in inside):
             return body
         needed = {node for node in body if getattr(node, "name", None) in named} - kept
-        if not needed:
-            return [node for node in body if node in kept]
-        kept |= needed
+    return [node for node in body if node in kept]
 
 
 def _imported_modules(statement: ast.Import | ast.ImportFrom, parent: str) -> Iterator[str]:

@@ -153,7 +153,7 @@ class Cache:
                 np.savez(stream, allow_pickle=False, **arrays)
         else:
             np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
-            write_whole(self._path(key), content.getvalue())
+            write_whole(self._path(key), content.getbuffer())
 
     def _read(self, key: str, *, arrays: bool = True) -> Stored | None:
         try:

@@ -86,7 +86,7 @@ class Describer:
             return [
                 value.dtype.str,
                 value.shape,
-                self.describe(value.tolist() if value.dtype.hasobject else value.tobytes()),
+                self.describe(value.tolist()) if value.dtype.hasobject else _bytes(value),
             ]
         if isinstance(value, WITHOUT_CONTENT):
             return kind.__name__
@@ -127,3 +127,7 @@ class Describer:
             remembered = {name for name in state if isinstance(getattr(type(value), str(name), None), cached_property)}
             parts = (*parts[:2], {name: item for name, item in state.items() if name not in remembered}, *parts[3:])
         return [*parts[:3], *(None if items is None else list(items) for items in parts[3:5])]
+
+
+def _bytes(array: Any) -> str:
+    return hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).hexdigest()
