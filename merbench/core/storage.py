@@ -2,6 +2,7 @@
 
 import errno
 import re
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,6 +12,7 @@ from merbench.core.errors import InputError
 
 # A process that is killed can leave such a lock behind, so nobody waits on one for ever.
 SOFT_LOCK_SECONDS = 600
+_held: set[tuple[int, Path]] = set()
 
 
 @contextmanager
@@ -50,16 +52,21 @@ def locked(path: Path) -> Iterator[None]:
     """Hold a lock that other processes respect. The same thread may take it again inside."""
     from filelock import FileLock, SoftFileLock
 
+    if (holder := (threading.get_ident(), path.resolve())) in _held:
+        yield
+        return
     with ExitStack() as stack:
         with writing(path.parent):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
-                stack.enter_context(FileLock(path, is_singleton=True))
+                stack.enter_context(FileLock(path))
             except (NotImplementedError, OSError) as error:
                 # Lustre and some NFS mounts have no locks. There, the lock is that a file exists.
                 if isinstance(error, OSError) and error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
                     raise
-                stack.enter_context(SoftFileLock(f"{path}-held", timeout=SOFT_LOCK_SECONDS, is_singleton=True))
+                stack.enter_context(SoftFileLock(f"{path}-held", timeout=SOFT_LOCK_SECONDS))
+        _held.add(holder)
+        stack.callback(_held.discard, holder)
         yield
 
 
