@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 import merbench
-from merbench.core.metrics import confusion, pooled_scores
+from merbench.core.targets.class_scores import confusion, pooled_scores
 
 SMALL = [{"use": "resize", "height": 102, "width": 84}, "dft"]
 BI_WOOF = {"flow": "tvl1", "features": "bi-woof"}

@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 import merbench
 from merbench import Array
-from merbench.core.devices import cpu_precision
+from merbench.core.data.devices import cpu_precision
 
 FAKES_PER_CLASS = 200
 

@@ -9,10 +9,10 @@ from benchmarks import baselines
 from benchmarks.measuring import Finding, face_clip, grey, in_turn, ratio, real_data, timed
 from benchmarks.published_adapters import cdmer_experiment
 from merbench import Array, Clip, Context, Flow, create
-from merbench.core.data import to_grey
-from merbench.core.devices import cpu_precision
-from merbench.core.metrics import confusion, pooled_scores
-from merbench.core.registry import Registry
+from merbench.core.data.clips import to_grey
+from merbench.core.data.devices import cpu_precision
+from merbench.core.methods.registry import Registry
+from merbench.core.targets.class_scores import confusion, pooled_scores
 from merbench.media import read_flow, read_image
 
 

@@ -19,8 +19,8 @@ import merbench
 from benchmarks import plain_table3
 from benchmarks.measuring import Finding, in_turn, ratio, real_data, timed
 from benchmarks.published_adapters import cdmer_files
-from merbench.core import tracking
-from merbench.core.outbox import Outbox
+from merbench.core.results import tracking
+from merbench.core.results.outbox import Outbox
 from merbench.media import read_image
 
 _SCRATCH = tempfile.TemporaryDirectory()

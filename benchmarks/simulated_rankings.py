@@ -10,8 +10,8 @@ from scipy.special import expit
 
 from benchmarks.measuring import real_data
 from merbench import Array
-from merbench.core.differences import differences
-from merbench.core.uncertainty import LEVEL, Tally
+from merbench.core.evaluation.differences import differences
+from merbench.core.evaluation.uncertainty import LEVEL, Tally
 
 SHARES = np.array([250, 109, 83]) / 442
 RANKINGS = 2000

@@ -25,7 +25,7 @@ SEEK_FROM = 32
 PEAK = """
 import re, sys, merbench
 from pathlib import Path
-from merbench.core import tracking
+from merbench.core.results import tracking
 tracking.mirror = lambda *_: None
 pipeline = {"spotter": "divide-conquer", "flow": "farneback", "features": "bi-woof", "classifier": "majority"}
 experiment = {"datasets": {"d": {"use": "manifest", "path": sys.argv[1]}}, "pipelines": {"p": pipeline}}

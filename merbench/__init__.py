@@ -12,47 +12,47 @@ if TYPE_CHECKING:
     from merbench.api import fit as fit
     from merbench.api import load_model as load_model
     from merbench.api import run as run
-    from merbench.core.context import Context as Context
-    from merbench.core.data import Array as Array
-    from merbench.core.data import Clip as Clip
-    from merbench.core.data import Flow as Flow
-    from merbench.core.data import LazyFrames as LazyFrames
-    from merbench.core.errors import InputError as InputError
-    from merbench.core.errors import MethodError as MethodError
-    from merbench.core.hookspecs import Method as Method
-    from merbench.core.hookspecs import hookimpl as hookimpl
-    from merbench.core.interfaces import Adapted as Adapted
-    from merbench.core.interfaces import Fold as Fold
-    from merbench.core.metrics import classification_scores as classification_scores
-    from merbench.core.results import Results as Results
-    from merbench.core.results import load as load
-    from merbench.core.samples import Lazy as Lazy
-    from merbench.core.samples import Sample as Sample
-    from merbench.network import NetworkClassifier as NetworkClassifier
+    from merbench.core.data.clips import Array as Array
+    from merbench.core.data.clips import Clip as Clip
+    from merbench.core.data.clips import Flow as Flow
+    from merbench.core.data.clips import LazyFrames as LazyFrames
+    from merbench.core.data.context import Context as Context
+    from merbench.core.data.errors import InputError as InputError
+    from merbench.core.data.errors import MethodError as MethodError
+    from merbench.core.data.samples import Lazy as Lazy
+    from merbench.core.data.samples import Sample as Sample
+    from merbench.core.methods.hookspecs import Method as Method
+    from merbench.core.methods.hookspecs import hookimpl as hookimpl
+    from merbench.core.methods.interfaces import Adapted as Adapted
+    from merbench.core.methods.interfaces import Fold as Fold
+    from merbench.core.results.files import Results as Results
+    from merbench.core.results.files import load as load
+    from merbench.core.targets.class_scores import classification_scores as classification_scores
+    from merbench.nn.classifier import NetworkClassifier as NetworkClassifier
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Adapted": "merbench.core.interfaces",
-    "Array": "merbench.core.data",
-    "Clip": "merbench.core.data",
-    "Context": "merbench.core.context",
-    "Flow": "merbench.core.data",
-    "Fold": "merbench.core.interfaces",
-    "InputError": "merbench.core.errors",
-    "Lazy": "merbench.core.samples",
-    "LazyFrames": "merbench.core.data",
-    "Method": "merbench.core.hookspecs",
-    "MethodError": "merbench.core.errors",
-    "NetworkClassifier": "merbench.network",
-    "Results": "merbench.core.results",
-    "Sample": "merbench.core.samples",
-    "classification_scores": "merbench.core.metrics",
+    "Adapted": "merbench.core.methods.interfaces",
+    "Array": "merbench.core.data.clips",
+    "Clip": "merbench.core.data.clips",
+    "Context": "merbench.core.data.context",
+    "Flow": "merbench.core.data.clips",
+    "Fold": "merbench.core.methods.interfaces",
+    "InputError": "merbench.core.data.errors",
+    "Lazy": "merbench.core.data.samples",
+    "LazyFrames": "merbench.core.data.clips",
+    "Method": "merbench.core.methods.hookspecs",
+    "MethodError": "merbench.core.data.errors",
+    "NetworkClassifier": "merbench.nn.classifier",
+    "Results": "merbench.core.results.files",
+    "Sample": "merbench.core.data.samples",
+    "classification_scores": "merbench.core.targets.class_scores",
     "create": "merbench.api",
     "dry_run": "merbench.api",
     "fit": "merbench.api",
-    "hookimpl": "merbench.core.hookspecs",
-    "load": "merbench.core.results",
+    "hookimpl": "merbench.core.methods.hookspecs",
+    "load": "merbench.core.results.files",
     "load_model": "merbench.api",
     "run": "merbench.api",
 }

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from merbench.core.errors import InputError, located
-from merbench.core.parameters import checked_arguments
-from merbench.core.registry import Registry
+from merbench.core.data.errors import InputError, located
+from merbench.core.methods.parameters import checked_arguments
+from merbench.core.methods.registry import Registry
 
 if TYPE_CHECKING:
-    from merbench.core.dry_run import Plan
-    from merbench.core.model import Model
-    from merbench.core.results import Results
+    from merbench.core.results.files import Results
+    from merbench.core.workflows.dry_run import Plan
+    from merbench.core.workflows.predict import Model
 
 ExperimentLike = str | Path | Mapping[str, Any]
 
@@ -62,8 +62,8 @@ def run(
     InputError
         If the experiment or its data needs mending.
     """
-    from merbench.core import runner
-    from merbench.core.experiment import read_experiment, seconds
+    from merbench.core.experiment.schema import read_experiment, seconds
+    from merbench.core.workflows import run as runner
     from merbench.report.plots import Illustrator
     from merbench.report.progress import TerminalProgress
 
@@ -95,8 +95,8 @@ def dry_run(
     recompute: Iterable[str] = (),
 ) -> Plan:
     """Make every check that `run` makes, count its rows and fits, and estimate its time. Nothing is written."""
-    from merbench.core.dry_run import plan
-    from merbench.core.experiment import read_experiment
+    from merbench.core.experiment.schema import read_experiment
+    from merbench.core.workflows.dry_run import plan
     from merbench.report.progress import TerminalProgress
 
     return plan(
@@ -116,9 +116,9 @@ def fit(
     plugins: Iterable[str | Path] = (),
 ) -> Model:
     """Train one pipeline on all of an experiment's clips. `out` holds the cache; `Model.save` writes the model."""
-    from merbench.core import fitting
-    from merbench.core.experiment import read_experiment
-    from merbench.core.model import Model
+    from merbench.core.experiment.schema import read_experiment
+    from merbench.core.workflows import fit as fitting
+    from merbench.core.workflows.predict import Model
     from merbench.report.progress import TerminalProgress
 
     row, registry = fitting.one_row(read_experiment(experiment, data), pipeline, variant), Registry(plugins)
@@ -141,8 +141,8 @@ def load_model(path: str | Path, *, plugins: Iterable[str | Path] = (), allow_ch
     -------
     Model
     """
-    from merbench.core.model import Model
-    from merbench.core.model_files import SavedModel
+    from merbench.core.data.model_files import SavedModel
+    from merbench.core.workflows.predict import Model
 
     saved = SavedModel.read(Path(path).expanduser())
     with located(str(path)):

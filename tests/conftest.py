@@ -9,7 +9,7 @@ from hypothesis import settings
 
 import merbench
 from merbench.cli import main
-from merbench.core import tracking
+from merbench.core.results import tracking
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

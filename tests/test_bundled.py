@@ -7,11 +7,11 @@ import merbench
 from benchmarks.published_adapters import cdmer_files
 from merbench.core.cache.fingerprints import Fingerprinter
 from merbench.core.cache.store import Cache
-from merbench.core.experiment import read_experiment
-from merbench.core.metrics import confusion, pooled_scores
-from merbench.core.progress import Progress
-from merbench.core.registry import Registry
-from merbench.core.study import prepare
+from merbench.core.data.progress import Progress
+from merbench.core.experiment.schema import read_experiment
+from merbench.core.experiment.study import prepare
+from merbench.core.methods.registry import Registry
+from merbench.core.targets.class_scores import confusion, pooled_scores
 
 import layouts
 

@@ -1,6 +1,6 @@
 import pytest
 
-from merbench.core.registry import Registry
+from merbench.core.methods.registry import Registry
 from merbench.testing import Checker, assert_conforms, methods
 
 from helpers import write_plugin
@@ -155,7 +155,7 @@ CAUGHT = [
 
 @pytest.fixture(scope="module")
 def faulty(tmp_path_factory):
-    from merbench.core.hookspecs import KINDS
+    from merbench.core.methods.hookspecs import KINDS
 
     hooks = {}
     for kind, name, *_ in [*CAUGHT, ("flow", "Hanging")]:

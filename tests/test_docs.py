@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from merbench.core.experiment import read_experiment
-from merbench.core.registry import Registry
+from merbench.core.experiment.schema import read_experiment
+from merbench.core.methods.registry import Registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

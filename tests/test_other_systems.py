@@ -42,8 +42,8 @@ def test_workers_end_with_their_parent_although_they_keep_its_process_id(tmp_pat
     (tmp_path / "p.py").write_text("import os\nparent = os.getppid()\nos.getppid = lambda: parent\n")
     code = f"""
 import os, time
-from merbench.core.isolation.plugin_files import PluginFile
-from merbench.core.workers import start_pool
+from merbench.core.cache.modules.plugin_files import PluginFile
+from merbench.core.engine.backends.local import start_pool
 pool = start_pool(1, [PluginFile.read({str(tmp_path / "p.py")!r})])
 print(pool.submit(os.getpid).result(), flush=True)
 pool.submit(time.sleep, 600).result()

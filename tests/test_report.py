@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from sklearn.metrics import f1_score
 
 import merbench
-from merbench.core import tracking
+from merbench.core.results import tracking
 from merbench.report.comparisons import comparisons, load_all
 
 from helpers import TINY, blobs, experiment, feature_table

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from merbench import InputError
-from merbench.core.experiment import read_experiment
-from merbench.core.identity import clips_digest, loose, name_key
-from merbench.core.inspection import Inspector
-from merbench.core.progress import Progress
-from merbench.core.registry import Registry
+from merbench.core.data.identity import clips_digest, loose, name_key
+from merbench.core.data.progress import Progress
+from merbench.core.experiment.schema import read_experiment
+from merbench.core.methods.registry import Registry
+from merbench.core.workflows.inspect import Inspector
 from merbench.scoring.scores import score
 
 from helpers import experiment

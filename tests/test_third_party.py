@@ -10,7 +10,7 @@ import pytest
 
 import merbench
 import merbench.testing
-from merbench.core.hookspecs import KINDS
+from merbench.core.methods.hookspecs import KINDS
 from merbench.scaffold import write_package
 
 from helpers import merbench_process

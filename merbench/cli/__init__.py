@@ -9,7 +9,7 @@ import click
 
 from merbench import __version__
 from merbench.cli import authoring, cache, data, methods, models, results, run, ui
-from merbench.core.errors import InputError, MethodError
+from merbench.core.data.errors import InputError, MethodError
 
 
 class _Commands(click.Group):

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from merbench.cli import options
-from merbench.core.hookspecs import KINDS
+from merbench.core.methods.hookspecs import KINDS
 
 
 def _parameters(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def check(kind: str | None, name: str | None, parameters: dict[str, Any], timeou
 
     That is one method, those of one KIND, or all. The exit status is 1 if any fails, or if a plugin is broken.
     """
-    from merbench.core.registry import Registry
+    from merbench.core.methods.registry import Registry
     from merbench.testing import Checker
 
     if parameters and not name:

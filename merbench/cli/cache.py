@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from merbench.cli import options
-from merbench.core.errors import InputError, count, suggest
+from merbench.core.data.errors import InputError, count, suggest
 
 
 @click.command()

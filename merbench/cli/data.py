@@ -30,10 +30,10 @@ def data(
 
     The exit status is 0 if a run could go ahead, and 2 if not.
     """
-    from merbench.core.experiment import read_experiment
-    from merbench.core.inspection import Inspector
-    from merbench.core.registry import Registry
-    from merbench.core.result_folders import check_picture
+    from merbench.core.experiment.schema import read_experiment
+    from merbench.core.methods.registry import Registry
+    from merbench.core.results.folders import check_picture
+    from merbench.core.workflows.inspect import Inspector
     from merbench.report import data as report
     from merbench.report.progress import TerminalProgress
 
@@ -48,7 +48,7 @@ def data(
     usable = [sample for sample in found.corpus.samples if sample.id not in found.problems]
     if preview and usable:
         check_picture(path := out / found.name / "preview.png")
-        report.write_contact_sheet(inspector.glimpses(report.spread(usable, preview_clips)), path)
+        report.write_contact_sheet(inspector.previews(report.spread(usable, preview_clips)), path)
         click.echo(f"Preview: {path}. It shows faces, so it is never sent to MLflow.", err=as_csv)
     if found.problems or found.faults:
         raise SystemExit(2)

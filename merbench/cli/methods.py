@@ -17,7 +17,7 @@ def list_methods(kind: str | None, as_json: bool, markdown: bool, plugins: list[
 
     KIND is dataset, preprocess, spotter, flow, features, augmenter, adapter, classifier, protocol or experiments.
     """
-    from merbench.core.registry import Registry
+    from merbench.core.methods.registry import Registry
     from merbench.report import catalogue
 
     registry = Registry(plugins)
@@ -42,7 +42,7 @@ def show(kind: str, name: str, plugins: list[str]) -> None:
 
     "merbench show experiment NAME" prints a bundled experiment's file, to copy and change.
     """
-    from merbench.core.registry import Registry
+    from merbench.core.methods.registry import Registry
     from merbench.report import catalogue
 
     if kind == "experiment":

@@ -11,7 +11,7 @@ import click
 
 import merbench
 from merbench.cli import options
-from merbench.core.errors import InputError, MethodError, count
+from merbench.core.data.errors import InputError, MethodError, count
 
 SYNTHETIC_MODEL = "The model was trained on SYNTHETIC faces."
 CAUTION = "merbench is a research tool. It sorts facial motion into a database's classes, and can't detect lies."
@@ -31,8 +31,8 @@ CAUTION = "merbench is a research tool. It sorts facial motion into a database's
 @options.plugins
 def fit(experiment: str, model: Path | None, **settings: Any) -> None:
     """Train one pipeline on all of an experiment's clips, and save it."""
-    from merbench.core.model_files import check_replaceable
-    from merbench.core.storage import safe_name
+    from merbench.core.data.model_files import check_replaceable
+    from merbench.core.data.storage import safe_name
 
     if model:
         check_replaceable(model)
@@ -68,7 +68,7 @@ def predict(
 
     Each should hold one expression, starting from a neutral face. This is a research tool, and can't detect lies.
     """
-    from merbench.core.result_folders import check_picture
+    from merbench.core.results.folders import check_picture
     from merbench.media import read_any
     from merbench.report.data import write_contact_sheet
     from merbench.report.terminal import console, table
@@ -96,7 +96,7 @@ def predict(
         )
         console().print(table(["Video", "Apex", "Prediction", *classes], lines, numbers=["Apex", *classes]))
         click.echo("\n" + f"{SYNTHETIC_MODEL} " * synthetic + CAUTION)
-    seen = [replace(a.glimpse, sample=replace(a.glimpse.sample, clip=v.name)) for v, a in answers.items() if a.glimpse]
+    seen = [replace(a.preview, sample=replace(a.preview.sample, clip=v.name)) for v, a in answers.items() if a.preview]
     if picture and seen:
         write_contact_sheet(seen, picture, SYNTHETIC_MODEL)
     if answers.keys() != set(videos):

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from merbench.cli import options
-from merbench.core.errors import InputError
+from merbench.core.data.errors import InputError
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _WRONG = {
@@ -27,8 +27,8 @@ def report(folders: tuple[Path, ...], html: Path | None, markdown: Path | None, 
 
     Each DIR is an --out folder or one experiment's, from any machine; the default is merbench-runs.
     """
-    from merbench.core.result_folders import is_a_report
-    from merbench.core.storage import write_whole
+    from merbench.core.data.storage import write_whole
+    from merbench.core.results.folders import is_a_report
     from merbench.report import page, tables
     from merbench.report.comparisons import comparisons, load_all
 
@@ -66,9 +66,9 @@ def report(folders: tuple[Path, ...], html: Path | None, markdown: Path | None, 
 def score(file: Path, as_json: bool, classes: str, out: Path | None, name: str | None, selection: str | None) -> None:
     """Score anyone's predictions: merbench's CSV, a table with label and prediction, or an MEGC log."""
     from merbench import scoring
-    from merbench.core.experiment import folder_name
-    from merbench.core.result_folders import ResultFolder
-    from merbench.core.storage import safe_name
+    from merbench.core.data.storage import safe_name
+    from merbench.core.experiment.schema import folder_name
+    from merbench.core.results.folders import ResultFolder
     from merbench.report.terminal import row_name
 
     rows = scoring.score(file, [label.strip() for label in classes.split(",") if label.strip()])

@@ -8,9 +8,9 @@ import typing
 from itertools import groupby
 from typing import Any
 
-from merbench.core.bundled import bundled_experiments
-from merbench.core.errors import InputError, suggest
-from merbench.core.registry import BUILT_IN, Entry, Registry
+from merbench.core.data.errors import InputError, suggest
+from merbench.core.experiment.bundled import bundled_experiments
+from merbench.core.methods.registry import BUILT_IN, Entry, Registry
 from merbench.report.terminal import console, table
 
 
@@ -70,7 +70,7 @@ def as_markdown(records: list[dict[str, Any]]) -> str:
 
 
 def show_method(entry: Entry) -> None:
-    from merbench.core.parameters import REQUIRED, parameters_of, plain
+    from merbench.core.methods.parameters import REQUIRED, parameters_of, plain
 
     target, method, screen = entry.load(), entry.method, console()
     screen.print(f"{entry.kind} {method.name}: {method.summary}".removesuffix(": "), style="bold", soft_wrap=True)

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from merbench.core.data import Array
-from merbench.core.errors import InputError, count
-from merbench.core.identity import clips_digest, loose
-from merbench.core.ranking import ranked
-from merbench.core.results import IDENTITY, Results, load
-from merbench.core.selection import is_oracle
-from merbench.core.uncertainty import Tally
+from merbench.core.data.clips import Array
+from merbench.core.data.errors import InputError, count
+from merbench.core.data.identity import clips_digest, loose
+from merbench.core.evaluation.ranking import ranked
+from merbench.core.evaluation.uncertainty import Tally
+from merbench.core.experiment.selection_rules import is_oracle
+from merbench.core.results.files import IDENTITY, Results, load
 from merbench.report import published
 from merbench.report.terminal import row_name
 

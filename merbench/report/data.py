@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from merbench.core.context import to_png
-from merbench.core.corpus import list_problems
-from merbench.core.errors import count
-from merbench.core.results import to_csv
-from merbench.core.samples import Sample
-from merbench.core.storage import write_whole
+from merbench.core.data.context import to_png
+from merbench.core.data.errors import count
+from merbench.core.data.samples import Sample
+from merbench.core.data.storage import write_whole
+from merbench.core.experiment.corpus import list_problems
+from merbench.core.results.files import to_csv
 from merbench.report.plots import flow_colours
 from merbench.report.terminal import SYNTHETIC, console, table
 
 if TYPE_CHECKING:
-    from merbench.core.inspection import Glimpse, Inspection
+    from merbench.core.workflows.inspect import Inspection, Preview
 
 _ACROSS = 3
 
@@ -99,17 +99,17 @@ def spread(samples: Sequence[Sample], number: int) -> list[Sample]:
     return [sample for sample in samples if sample in chosen]
 
 
-def write_contact_sheet(glimpses: Sequence[Glimpse], path: Path, synthetic: str = SYNTHETIC) -> None:
+def write_contact_sheet(previews: Sequence[Preview], path: Path, synthetic: str = SYNTHETIC) -> None:
     """`synthetic` is the warning to print if the first sample is marked so."""
     from matplotlib.figure import Figure
 
-    down, across = -(-len(glimpses) // _ACROSS), min(len(glimpses), _ACROSS)
+    down, across = -(-len(previews) // _ACROSS), min(len(previews), _ACROSS)
     figure = Figure(figsize=(max(4.4 * across, 8), 2.15 * down + 0.5), dpi=100, layout="constrained")
     title = "Onset, apex and flow. Hue is direction (red right, green down-left, blue up-left), and depth is size."
-    figure.suptitle(title + f"\n{synthetic}" * glimpses[0].sample.synthetic, fontsize=10)
-    for position, glimpse in enumerate(glimpses, 1):
-        axes, flow = figure.add_subplot(down, across, position), glimpse.flow
-        frames = [np.dstack([frame] * 3) if frame.ndim == 2 else frame for frame in glimpse.frames]
+    figure.suptitle(title + f"\n{synthetic}" * previews[0].sample.synthetic, fontsize=10)
+    for position, preview in enumerate(previews, 1):
+        axes, flow = figure.add_subplot(down, across, position), preview.flow
+        frames = [np.dstack([frame] * 3) if frame.ndim == 2 else frame for frame in preview.frames]
         colours, largest = flow_colours(flow)
         height, width = (frames[0] if frames else colours).shape[:2]
         for column, image in enumerate([*frames, colours]):
@@ -117,9 +117,9 @@ def write_contact_sheet(glimpses: Sequence[Glimpse], path: Path, synthetic: str 
         if frames and flow.landmarks is not None:
             x, y = ((flow.landmarks + 0.5) * (width / flow.shape[1], height / flow.shape[0]) - 0.5).T
             axes.scatter(x, y, s=2, c="lime", linewidths=0)
-        apex = f", apex {glimpse.apex:.10g}{' (spotted)' * glimpse.spotted}" if frames else ""
+        apex = f", apex {preview.apex:.10g}{' (spotted)' * preview.spotted}" if frames else ""
         axes.set_title(
-            f"{glimpse.sample.id[-56:]}\n{glimpse.sample.label}{apex}, up to {largest:.2f} px",
+            f"{preview.sample.id[-56:]}\n{preview.sample.label}{apex}, up to {largest:.2f} px",
             fontsize=8,
             parse_math=False,
         )

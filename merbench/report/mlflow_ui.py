@@ -11,10 +11,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from merbench.core import tracking
-from merbench.core.errors import InputError, describe
-from merbench.core.results import IDENTITY, Results, load
-from merbench.core.storage import writing
+from merbench.core.data.errors import InputError, describe
+from merbench.core.data.storage import writing
+from merbench.core.results import tracking
+from merbench.core.results.files import IDENTITY, Results, load
 from merbench.report import tethered
 
 HOST = "127.0.0.1"

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from merbench import __version__
-from merbench.core.differences import differences
-from merbench.core.identity import loose
-from merbench.core.metrics import confusion
-from merbench.core.result_folders import MARKER
-from merbench.core.selection import is_oracle
-from merbench.core.uncertainty import LEVEL
+from merbench.core.data.identity import loose
+from merbench.core.evaluation.differences import differences
+from merbench.core.evaluation.uncertainty import LEVEL
+from merbench.core.experiment.selection_rules import is_oracle
+from merbench.core.results.folders import MARKER
+from merbench.core.targets.class_scores import confusion
 from merbench.report import tables
 from merbench.report.comparisons import Comparison, Entry
 from merbench.report.sketches import MAX_LABELLED_CLASSES, shade

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, get_args
 import numpy as np
 
 from merbench import motion, pictures
-from merbench.core.context import to_png
-from merbench.core.data import Array, Flow
-from merbench.core.metrics import confusion
+from merbench.core.data.clips import Array, Flow
+from merbench.core.data.context import to_png
+from merbench.core.targets.class_scores import confusion
 from merbench.report.comparisons import comparisons
 from merbench.report.page import html
 from merbench.report.sketches import confusion_picture, domains_picture
 
 if TYPE_CHECKING:
-    from merbench.core.outbox import Letter
-    from merbench.core.results import Results
+    from merbench.core.results.files import Results
+    from merbench.core.results.outbox import PendingRun
 
 _NINE = {
     "p": "p",
@@ -39,13 +39,13 @@ class Illustrator:
     def report(self, results: Results) -> str:
         return html(comparisons([results]))
 
-    def row(self, letter: Letter) -> dict[str, bytes]:
-        if letter.tags["evaluates"] != "classifier":
+    def row(self, pending: PendingRun) -> dict[str, bytes]:
+        if pending.tags["evaluates"] != "classifier":
             return {}
-        lines = list(csv.DictReader(io.StringIO(letter.predictions)))
+        lines = list(csv.DictReader(io.StringIO(pending.predictions)))
         classes, counts = confusion([line["label"] for line in lines], [line["prediction"] for line in lines])
         seeds = len({line["seed"] for line in lines})
-        title = letter.name + (f", {seeds} seeds pooled" if seeds > 1 else "")
+        title = pending.name + (f", {seeds} seeds pooled" if seeds > 1 else "")
         return {"confusion-matrix.png": confusion_picture(classes, counts, title)}
 
     def domains(self, views: Mapping[str, Array], source: Array, target: Array, title: str) -> bytes:

@@ -8,7 +8,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
-from merbench.core.progress import Progress
+from merbench.core.data.progress import Progress
 
 LOG_EVERY_SECONDS = 30
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from merbench.core.result_folders import MARKER
+from merbench.core.results.folders import MARKER
 from merbench.report.comparisons import Comparison
 from merbench.report.terminal import MARKS, SYNTHETIC, heading, untested_lines, verdict
 

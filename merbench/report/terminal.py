@@ -11,13 +11,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from merbench.core.errors import count, some
+from merbench.core.data.errors import count, some
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from merbench.core.dry_run import Plan
-    from merbench.core.results import Results
+    from merbench.core.results.files import Results
+    from merbench.core.workflows.dry_run import Plan
 
 MAX_LINES = 40
 SYNTHETIC = "SYNTHETIC DATA: drawn faces. These scores say nothing about real micro-expressions."
@@ -100,7 +100,9 @@ def untested_lines(rows: pd.DataFrame) -> list[str]:
 
 
 def _peeked(rows: pd.DataFrame) -> pd.Series:
-    from merbench.core.selection import is_oracle  # It imports NumPy, which `merbench list` does without.
+    from merbench.core.experiment.selection_rules import (
+        is_oracle,  # It imports NumPy, which `merbench list` does without.
+    )
 
     return rows["selection"].map(is_oracle)
 

@@ -6,9 +6,9 @@ from importlib import metadata, resources
 from importlib.util import find_spec
 from pathlib import Path
 
-from merbench.core.errors import InputError
-from merbench.core.hookspecs import KINDS
-from merbench.core.registry import Registry
+from merbench.core.data.errors import InputError
+from merbench.core.methods.hookspecs import KINDS
+from merbench.core.methods.registry import Registry
 
 _PYPROJECT = """\
 [build-system]

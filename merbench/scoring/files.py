@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from merbench.core.results import IDENTITY, unquoted
+from merbench.core.results.files import IDENTITY, unquoted
 from merbench.tables import Sheet, find_table, heading_key, headings_of, one_error, read_sheets
 
 _NAMES = ("dataset", "subject", "clip")

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from merbench.core.errors import some
-from merbench.core.identity import clips_digest, loose, name_key
-from merbench.core.metrics import ScoreName, class_scores, classification_scores, confusion
-from merbench.core.results import IDENTITY
-from merbench.core.spellings import doubtful_names, one_spelling
-from merbench.core.uncertainty import Tally
+from merbench.core.data.errors import some
+from merbench.core.data.identity import clips_digest, loose, name_key
+from merbench.core.data.spellings import doubtful_names, one_spelling
+from merbench.core.evaluation.uncertainty import Tally
+from merbench.core.results.files import IDENTITY
+from merbench.core.targets.class_scores import ScoreName, class_scores, classification_scores, confusion
 from merbench.report.published import official_lists
 from merbench.scoring.files import read_predictions
 from merbench.tables import one_error

@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from merbench import __version__
-from merbench.core.identity import clips_digest
-from merbench.core.metrics import COLUMNS
-from merbench.core.ranking import ranked
-from merbench.core.results import FORMAT_VERSION, IDENTITY, Results
+from merbench.core.data.identity import clips_digest
+from merbench.core.evaluation.ranking import ranked
+from merbench.core.results.files import FORMAT_VERSION, IDENTITY, Results
+from merbench.core.targets.class_scores import COLUMNS
 from merbench.scoring.scores import Scored
 
 

@@ -3,7 +3,7 @@
 Every cell stays text, so ``006`` stays ``006``. A row that can't be used is an error that names its line.
 """
 
-from merbench.core.identity import loose, name_key
+from merbench.core.data.identity import loose, name_key
 from merbench.tables.headings import SYNONYMS, column_key, heading_key, headings_of
 from merbench.tables.records import Record, Table, one_error
 from merbench.tables.sheets import TABLE_SUFFIXES, Sheet, read_sheets

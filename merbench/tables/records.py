@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from merbench import InputError
-from merbench.core.identity import name_key
+from merbench.core.data.identity import name_key
 from merbench.tables.headings import column_key
 from merbench.tables.sheets import Sheet
 

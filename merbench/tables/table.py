@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from merbench import InputError
-from merbench.core.identity import name_key
+from merbench.core.data.identity import name_key
 from merbench.tables.headings import Headings, column_key, heading_key
 from merbench.tables.records import Record, Table, one_error
 from merbench.tables.sheets import Sheet, read_sheets

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from merbench.core.registry import Registry
+from merbench.core.methods.registry import Registry
 from merbench.testing.checker import TIME_LIMIT, Checker, Report, Verdict
 
 __all__ = ["Checker", "Report", "Verdict", "assert_conforms", "check", "methods"]

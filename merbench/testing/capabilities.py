@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from merbench import Array, Flow, InputError
-from merbench.core import contracts, corpus, folds
 from merbench.core.cache.code import code_of
-from merbench.core.metrics import COLUMNS
-from merbench.core.traits import accepts
+from merbench.core.experiment import corpus, folds
+from merbench.core.methods import contracts
+from merbench.core.methods.traits import accepts
+from merbench.core.targets.class_scores import COLUMNS
 from merbench.testing import inputs
 from merbench.testing.trials import Candidate, Failure, NotDeclared, contents
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from merbench.core.errors import InputError, MethodError, describe
-from merbench.core.isolation.scopes import dumps, entered
-from merbench.core.registry import Entry, Registry
-from merbench.core.workers import ProcessPoolExecutor, start_pool
+from merbench.core.cache.modules.scopes import dumps, entered
+from merbench.core.data.errors import InputError, MethodError, describe
+from merbench.core.engine.backends.local import ProcessPoolExecutor, start_pool
+from merbench.core.methods.registry import Entry, Registry
 from merbench.testing.checks import checks_for
 from merbench.testing.trials import Candidate, Failure, NotDeclared, Skip
 

@@ -7,9 +7,10 @@ import cloudpickle
 import numpy as np
 
 from merbench import InputError
-from merbench.core import contracts, corpus, folds
-from merbench.core.errors import describe
-from merbench.core.traits import Traits
+from merbench.core.data.errors import describe
+from merbench.core.experiment import corpus, folds
+from merbench.core.methods import contracts
+from merbench.core.methods.traits import Traits
 from merbench.testing import inputs
 from merbench.testing.capabilities import CAPABILITIES
 from merbench.testing.trials import Candidate, Failure, Skip, contents
@@ -57,7 +58,7 @@ def finite_on_flat_input(candidate: Candidate) -> None:
     try:
         with np.errstate(all="ignore"):
             candidate.answer(candidate.inputs(flat=True))
-    except contracts.Breach as breach:
+    except contracts.InvalidOutput as breach:
         raise Failure(f"Given input without any variation, {breach}") from None
     except InputError:
         pass  # A refusal that tells the user why is as good as a finite answer.

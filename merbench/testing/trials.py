@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from merbench import Array, Clip, Context, InputError, Sample
-from merbench.core import contracts, corpus, folds
-from merbench.core.parameters import REQUIRED, checked_arguments, parameters_of
-from merbench.core.traits import Traits, accepts
+from merbench.core.experiment import corpus, folds
+from merbench.core.methods import contracts
+from merbench.core.methods.parameters import REQUIRED, checked_arguments, parameters_of
+from merbench.core.methods.traits import Traits, accepts
 from merbench.testing import inputs
 
 Inputs = dict[str, Any]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import merbench
 from merbench.core.cache.keys import make_key
 from merbench.core.cache.store import Cache, Stored
-from merbench.core.context import Records
+from merbench.core.data.context import Records
 
 from helpers import BI_WOOF, TINY, answers, blobs, experiment, feature_table, write_plugin
 

@@ -13,8 +13,8 @@ import pytest
 from distributed import Client, Security
 
 from merbench import InputError
-from merbench.core import cluster
-from merbench.core.experiment import Choice
+from merbench.core.engine.backends import dask as cluster
+from merbench.core.experiment.schema import Choice
 
 from helpers import BI_WOOF, TINY, experiment, feature_table, write_plugin
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import merbench
 from merbench import InputError, Sample
-from merbench.core.copies import _among_rows
+from merbench.core.experiment.copies import _among_rows
 
 from helpers import BI_WOOF, blobs, experiment, feature_table, texture, write_image, write_plugin
 

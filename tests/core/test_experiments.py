@@ -126,7 +126,7 @@ def test_create_checks_parameters_as_a_file_does():
 
 
 def test_a_file_extends_another_stage_by_stage(tmp_path):
-    from merbench.core.experiment import read_experiment
+    from merbench.core.experiment.schema import read_experiment
 
     (tmp_path / "base.toml").write_text(
         "seeds = [1]\n[datasets.a]\nuse = 'synthetic'\n[common]\nflow = 'rlof'\nclassifier = "

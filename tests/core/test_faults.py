@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import merbench
-from merbench.core import tracking
+from merbench.core.results import tracking
 
 from helpers import BI_WOOF, TINY, command, constant_plugin, experiment, feature_table, merbench_process, write_plugin
 
@@ -42,7 +42,7 @@ from helpers import BI_WOOF, TINY, command, constant_plugin, experiment, feature
     ],
 )
 def test_a_failing_method_is_named_and_fails_only_its_row(run, tmp_path, slot, method, message):
-    hook = merbench.core.hookspecs.KINDS[slot].hook.removeprefix("merbench_")
+    hook = merbench.core.methods.hookspecs.KINDS[slot].hook.removeprefix("merbench_")
     plugin = write_plugin(tmp_path / "p.py", f"class Bad:\n    {method}", **{hook: {"bad": "Bad"}})
     results = run(experiment(TINY, bad=BI_WOOF | {slot: "bad"}, good=BI_WOOF), plugins=[plugin], failing=True)
     (failure,) = results.failures

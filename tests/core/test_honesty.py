@@ -7,8 +7,8 @@ from sklearn.metrics import f1_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from merbench import InputError, Sample
-from merbench.core.folds import Split
-from merbench.core.selection import inner_splits
+from merbench.core.experiment.folds import Split
+from merbench.core.experiment.selection_rules import inner_splits
 
 from helpers import BI_WOOF, TINY, blobs, experiment, feature_table, write_plugin
 

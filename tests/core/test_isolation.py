@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import merbench
-from merbench.core.isolation.snapshots import Snapshot
+from merbench.core.methods.isolation.snapshots import Snapshot
 
 from helpers import BI_WOOF, TINY, answers, constant_plugin, experiment, feature_table, write_plugin
 

@@ -7,7 +7,7 @@ import weakref
 import numpy as np
 import pytest
 
-from merbench.core import clip_work
+from merbench.core.engine import clip_work
 from merbench.media import images
 
 from helpers import BI_WOOF, TINY, experiment, feature_table, texture, write_image, write_plugin

@@ -6,8 +6,8 @@ import typing
 import pytest
 
 import merbench
-from merbench.core.parameters import parameters_of
-from merbench.core.registry import Registry
+from merbench.core.methods.parameters import parameters_of
+from merbench.core.methods.registry import Registry
 
 from helpers import BI_WOOF, TINY, experiment, write_plugin
 
@@ -18,7 +18,7 @@ def test_help_list_and_show_import_nothing_heavy():
     code = """
 import sys
 from merbench.cli import main
-from merbench.core.registry import Registry
+from merbench.core.methods.registry import Registry
 commands = [["--help"], ["run", "--help"], ["list"], ["list", "--json"], ["list", "experiments"]]
 commands += [["show", entry.kind, entry.method.name] for entry in Registry().entries]
 for command in commands:

@@ -18,7 +18,7 @@ from merbench.core.cache.code import code_of
 from merbench.core.cache.dependencies import Dependency
 from merbench.core.cache.fingerprints import Fingerprinter
 from merbench.core.cache.store import Cache
-from merbench.core.provenance import Provenance
+from merbench.core.evaluation.provenance import Provenance
 
 from helpers import BI_WOOF, TINY, answers, constant_plugin, experiment, feature_table, write_plugin
 
@@ -298,7 +298,7 @@ def test_a_clips_digest_and_its_seeds_outlive_an_upgrade(run, tmp_path, monkeypa
     spec = experiment(TINY, p=BI_WOOF | {"features": "noise"})
     first, before = run(spec, "out", plugins=[plugin]), computed(tmp_path)
     monkeypatch.setattr(libraries, "digest", lambda *parts: "upgraded")
-    monkeypatch.setattr("merbench.core.isolation.reloading._libraries", {})
+    monkeypatch.setattr("merbench.core.cache.modules.reloading._libraries", {})
     second = run(spec, "out", plugins=[plugin])
     assert len(computed(tmp_path)) == 2 * len(before)
     assert second.run["data"] == first.run["data"]

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import merbench
-from merbench.core import tracking
+from merbench.core.results import tracking
 
 from helpers import BI_WOOF, TINY, command, experiment, feature_table, write_plugin
 
@@ -116,7 +116,7 @@ def test_reports_are_cached_and_no_face_goes_to_mlflow(tmp_path, out):
 
 
 def test_mlflows_telemetry_is_off():
-    code = "from merbench.core import tracking; import pathlib; tracking.connect(pathlib.Path());"
+    code = "from merbench.core.results import tracking; import pathlib; tracking.connect(pathlib.Path());"
     code += "import mlflow.telemetry.utils as t; print(t.is_telemetry_disabled())"
     # MLflow also turns it off by itself under pytest and in CI, so the child gets none of those variables.
     environment = {"MLFLOW_TRACKING_URI": "http://127.0.0.1:1"}

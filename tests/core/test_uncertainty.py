@@ -8,8 +8,8 @@ from sklearn.metrics import f1_score
 
 import merbench
 from benchmarks.simulated_rankings import methods, shown_worse, uf1
-from merbench.core.differences import differences
-from merbench.core.uncertainty import Tally
+from merbench.core.evaluation.differences import differences
+from merbench.core.evaluation.uncertainty import Tally
 
 from helpers import blobs, constant_plugin, experiment, feature_table
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import ndimage
 
 from merbench import Clip, Flow, InputError, create, media
-from merbench.core.data import to_grey
+from merbench.core.data.clips import to_grey
 from merbench.landmark_files import read_landmarks
 from merbench.landmarks import five_points, mean_shape
 from merbench.media.video import VideoReader

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import ndimage
 
 from merbench import InputError, create
-from merbench.core.data import to_grey
+from merbench.core.data.clips import to_grey
 from merbench.media import read_flow, read_image
 
 from helpers import texture

@@ -8,7 +8,7 @@ from torch import nn
 
 import merbench
 from merbench import Context, InputError, create, pictures, training
-from merbench.core import tracking
+from merbench.core.results import tracking
 from merbench.plugins.augmenter import gan_layers
 from merbench.plugins.classifier import shallow_layers
 
@@ -130,7 +130,7 @@ def test_workers_change_no_prediction_and_mlflow_gets_the_curve_and_the_pictures
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_float32_is_computed_in_float32(device):
-    from merbench.training import Hardware, outputs
+    from merbench.nn.training import Hardware, outputs
 
     X, layer = stacks(planes=64)[0], nn.Conv2d(64, 64, 3)
     exact = copy.deepcopy(layer).double()(torch.tensor(X).double()).detach().numpy()

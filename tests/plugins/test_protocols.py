@@ -3,7 +3,7 @@ import pytest
 
 import merbench
 from merbench import InputError, create, load
-from merbench.core import tracking
+from merbench.core.results import tracking
 
 from helpers import TINY, blobs, experiment, feature_table
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import merbench
-from merbench.core import tracking
+from merbench.core.results import tracking
 
 PLUGIN = """import numpy as np
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from merbench.core.cache.code import Code, code_of
 from merbench.core.cache.keys import digest, file_digest, make_key, stamp_of
+from merbench.core.cache.modules import reloading
+from merbench.core.cache.modules.scopes import entered, scope_of
 from merbench.core.cache.origins import origin_of_module
 from merbench.core.cache.store import Cache, Stored
 from merbench.core.cache.values import Describer
-from merbench.core.errors import InputError
-from merbench.core.isolation import reloading
-from merbench.core.isolation.scopes import entered, scope_of
-from merbench.core.parameters import named_file
+from merbench.core.data.errors import InputError
+from merbench.core.data.storage import named_file
 
 # Below this size, reading the files again is quicker than looking up their digest.
 REMEMBER_FROM_BYTES = 100_000

@@ -12,11 +12,9 @@ import merbench
 from merbench.core.cache.hints import Hints
 from merbench.core.cache.keys import digest, file_digest
 from merbench.core.cache.origins import LIBRARIES, locate, origin_of_file, origin_of_module
-from merbench.core.hookspecs import KINDS
 
-_HOOKS = {kind.hook for kind in KINDS.values()}
 # They decide whether a result is computed, and never what it is.
-_BOOKKEEPING = ("merbench.core.cache.", "merbench.core.isolation.")
+_BOOKKEEPING = ("merbench.core.cache.", "merbench.core.methods.isolation.")
 _NEVER_RUN = ("TYPE_CHECKING", "typing.TYPE_CHECKING", "__name__ == '__main__'")
 
 
@@ -130,7 +128,7 @@ def _without_other_methods(body: list[ast.stmt], target: str | None) -> list[ast
     def is_optional(node: ast.stmt) -> bool:
         if isinstance(node, ast.FunctionDef):
             # A hook that does more than return its list might configure the target.
-            return node.name in _HOOKS and all(isinstance(line, ast.Return) for line in node.body)
+            return node.name.startswith("merbench_") and all(isinstance(line, ast.Return) for line in node.body)
         return (
             isinstance(node, ast.ClassDef)
             and node.name != target

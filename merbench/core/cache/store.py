@@ -16,10 +16,10 @@ import numpy as np
 
 from merbench.core.cache.dependencies import Dependency
 from merbench.core.cache.keys import digest, make_key
-from merbench.core.context import Records
-from merbench.core.data import Array
-from merbench.core.errors import InputError
-from merbench.core.storage import replacing, write_whole
+from merbench.core.data.clips import Array
+from merbench.core.data.context import Records
+from merbench.core.data.errors import InputError
+from merbench.core.data.storage import replacing, write_whole
 
 MAX_RECORDS = 16
 # A smaller entry is quicker to put together in memory, and a larger one would be held twice.

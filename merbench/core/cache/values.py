@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from merbench.core.cache.keys import digest
-from merbench.core.data import LazyFrames
+from merbench.core.data.clips import LazyFrames
 
 # They can't be pickled, or reach far into the process, and they hold nothing that a result depends on.
 WITHOUT_CONTENT = (

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from merbench import Array
+from merbench.nn.training import Hardware, finite_loss
 from merbench.plugins.augmenter import gan_layers
-from merbench.training import Hardware, finite_loss
 
 REPORT_EVERY = 50
 

@@ -16,7 +16,7 @@ from merbench.plugins.classifier.shallow import check_planes
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from merbench.training import Trainer
+    from merbench.nn.training import Trainer
 
 
 @dataclass(kw_only=True)
@@ -66,7 +66,7 @@ class DTSCNN(NetworkClassifier):
         return deep_layers.TwoRates(shape, classes)
 
     def loss(self, network: nn.Module, X: Tensor, y: Tensor) -> Tensor:
-        from merbench.training import cross_entropy
+        from merbench.nn.training import cross_entropy
 
         return cross_entropy(network.slow, X, y) + cross_entropy(network.fast, X, y)
 

@@ -1,0 +1,133 @@
+"""The optional ``context`` argument of a stage, and what the stage reports through it."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from merbench.core.data.clips import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+USES = ("seed", "device")
+
+
+@dataclass
+class Records:
+    """What is cached with a result, and passed on to those that are made from it.
+
+    `private_figures` may show a face, so they stay on this machine. `used` has the keys of the records of what the
+    methods used, and `random` says that one of them drew on the experiment's seed.
+    """
+
+    notes: list[str] = field(default_factory=list)
+    metrics: list[tuple[str, float, int]] = field(default_factory=list)
+    figures: dict[str, bytes] = field(default_factory=dict)
+    private_figures: dict[str, bytes] = field(default_factory=dict)
+    used: set[str] = field(default_factory=set)
+    random: bool = False
+
+    def extend(self, other: Records) -> None:
+        self.notes += other.notes
+        self.metrics += other.metrics
+        self.figures |= other.figures
+        self.private_figures |= other.private_figures
+        self.inherit(other)
+
+    def inherit(self, other: Records) -> None:
+        """Take over what another result rests on, without its reports."""
+        self.used |= other.used
+        self.random |= other.random
+
+
+class Context:
+    """Given to any stage whose method has an argument named ``context``.
+
+    Attributes
+    ----------
+    classes : tuple of str
+        Inside a fold, the name of each label code.
+    groups : int array or None
+        Inside a fold, the facial region of each feature, where the extractor says.
+    illustrated : bool
+        True in the first fold of each task. A stage that draws only then spares the run a picture for every fold.
+    """
+
+    def __init__(
+        self,
+        seed: int = 0,
+        device: str = "cpu",
+        precision: str = "float32",
+        *,
+        illustrated: bool = False,
+        classes: Sequence[str] = (),
+        groups: Array | None = None,
+        uses: Collection[str] = USES,
+        records: Records | None = None,
+        name: str = "",
+        private: bool = False,
+    ) -> None:
+        self.classes = tuple(classes)
+        self.groups = groups
+        self.illustrated = illustrated
+        self._precision = precision
+        self.records = Records() if records is None else records
+        self._seed = seed
+        self._device = device
+        self._uses = uses
+        self._name = name
+        self._private = private
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Seeded by the experiment's seed, the fold or clip, and the stage."""
+        self._require("seed")
+        self.records.random = True
+        return np.random.default_rng(self._seed)
+
+    @property
+    def device(self) -> str:
+        """The PyTorch device that ``--device`` chose."""
+        self._require("device")
+        return self._device
+
+    @property
+    def precision(self) -> str:
+        """``bfloat16`` where the device computes in it natively and gains by that, and otherwise ``float32``."""
+        self._require("device")
+        return self._precision
+
+    def note(self, text: str) -> None:
+        """Tell the user something, beside the leaderboard and in ``run.json``."""
+        self.records.notes.append(f"{self._name}: {text}" if self._name else str(text))
+
+    def log_metric(self, name: str, value: float, step: int = 0) -> None:
+        """Add a point to a curve in MLflow, which shows the mean over folds or clips."""
+        self.records.metrics.append((self._qualified(name), float(value), int(step)))
+
+    def log_figure(self, name: str, figure: Figure) -> None:
+        """Save a Matplotlib figure with the results. It goes to MLflow unless the stage can see a face."""
+        figures = self.records.private_figures if self._private else self.records.figures
+        figures[self._qualified(name)] = to_png(figure)
+
+    def _qualified(self, name: str) -> str:
+        return f"{self._name}.{name}" if self._name else name
+
+    def _require(self, what: str) -> None:
+        if what not in self._uses:
+            raise RuntimeError(f'the {what} is not part of this stage\'s cache key. Add "{what}" to its `uses`.')
+
+
+def to_png(figure: Figure) -> bytes:
+    png = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(png, format="png", metadata={"Software": "merbench"})
+    return png.getvalue()

@@ -1,0 +1,126 @@
+"""What a dataset lists. Only the runner and the protocol see a sample; the stages get its content alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, get_args
+
+from merbench.core.data.clips import Array, Clip, Flow
+
+Form = Literal["clip", "flow", "features"]
+
+
+class Lazy:
+    """Content that is loaded by ``function(*args)``, in a worker, and only if a result is missing from the cache.
+
+    The cache knows the content by the function's source and the arguments, so pass everything that it depends on. An
+    argument that is a `pathlib.Path`, or a list of them, stands for the bytes of those files.
+
+    Parameters
+    ----------
+    form : "clip", "flow" or "features"
+        Whether `function` returns a `Clip`, a `Flow` or an array.
+    """
+
+    def __init__(self, form: Form, function: Callable[..., Any], *args: Any) -> None:
+        if form not in get_args(Form):
+            raise ValueError(f'the first argument of Lazy is "clip", "flow" or "features", not {form!r}')
+        self.form = form
+        self.function = function
+        self.args = args
+
+    def load(self) -> Any:
+        return self.function(*self.args)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One labelled clip.
+
+    Parameters
+    ----------
+    subject : str or None
+        None where the data doesn't say who it shows.
+    clip : str
+        Unique within the subject.
+    label : str
+    content : Lazy, Clip, Flow or array of features
+    dataset : str, optional
+        The database that it comes from. By default, the name of its table in the experiment file.
+    people : str, optional
+        Names the group within which equal subject ids mean one person. By default, `dataset`.
+    source : str, optional
+        Says what the clips are, whatever their table is called, so that reports rank only like with like.
+    apex : float, optional
+        The annotated apex, on the scale of the clip's `times`.
+    true_flow : Lazy or Flow, optional
+        The real motion from onset to apex, NaN where it is unknown.
+    synthetic : bool
+        Marks every result that the sample contributes to.
+    note : str
+        Something that the user should hear about this clip, or several things, each on a line.
+    left_out : str
+        Why the experiment excludes this clip. It then takes no part, and the results record that.
+    problem : str
+        Why the clip can't be used, such as a missing folder. The user hears of all problems at once, and no run starts
+        until they are mended or the experiment leaves those clips out.
+    columns : tuple of str
+        The names of ready-made features, where they have any.
+    intervals : pairs of numbers
+        In a long video, the first and last frame of each event, on the scale of its `times`.
+    length : int, optional
+        How many frames the annotation spans. With `fps`, it lets the runner name a clip that is implausibly long.
+    fps : float, optional
+    place : str
+        Where the clip is listed, such as a file and a line, for messages.
+    domain : str
+        Set by the runner: the side that the sample is on in a cross-database task.
+    """
+
+    subject: str | None
+    clip: str
+    label: str
+    content: Lazy | Clip | Flow | Array
+    _: KW_ONLY
+    dataset: str = ""
+    people: str = ""
+    source: str = ""
+    apex: float | None = None
+    true_flow: Lazy | Flow | None = None
+    synthetic: bool = False
+    note: str = ""
+    left_out: str = ""
+    problem: str = ""
+    columns: tuple[str, ...] = ()
+    intervals: tuple[tuple[float, float], ...] = ()
+    length: int | None = None
+    fps: float | None = None
+    place: str = ""
+    domain: str = ""
+
+    @property
+    def id(self) -> str:
+        return "/".join(part for part in (self.dataset, self.subject, self.clip) if part)
+
+    @property
+    def person(self) -> str | None:
+        """The same for all of one person's clips, whichever camera or table they come from."""
+        return None if self.subject is None else f"{self.people or self.dataset}/{self.subject}"
+
+    @property
+    def form(self) -> Form:
+        """Where the sample enters the pipeline."""
+        if isinstance(self.content, Lazy):
+            return self.content.form
+        if isinstance(self.content, Clip):
+            return "clip"
+        return "flow" if isinstance(self.content, Flow) else "features"
+
+    def load(self) -> Any:
+        """The `Clip`, `Flow` or features."""
+        return loaded(self.content)
+
+
+def loaded(content: object) -> Any:
+    return content.load() if isinstance(content, Lazy) else content

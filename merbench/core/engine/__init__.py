@@ -1,0 +1,1 @@
+"""Compiles pipelines to graphs, and computes their nodes."""

@@ -1,0 +1,1 @@
+"""Where predictions meet the test labels: selection, intervals, comparisons and ranking."""

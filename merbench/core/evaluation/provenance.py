@@ -1,0 +1,35 @@
+"""Reads the records of what a row's methods used, for what the user must be told."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from merbench.core.cache.store import Cache
+from merbench.core.data.errors import MethodError
+from merbench.core.experiment.lineage import Lineage
+
+
+@dataclass
+class Provenance:
+    """`weights` are the files of weights that a method opened by itself, and `uncached` the reasons by method."""
+
+    weights: dict[Path, Lineage] = field(default_factory=dict)
+    uncached: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, records: Iterable[str], cache: Cache, learners: set[str]) -> "Provenance":
+        """Raise `MethodError` if the row's results rest on two versions of one file. `learners` are methods' names."""
+        found, states = cls(), defaultdict(set)
+        for record in sorted(records):
+            (_, method, *_), *dependencies = cache.dependencies(record)
+            for kind, name, state, _ in dependencies:
+                if kind == "run":
+                    found.uncached[method or "a method"] = name
+                elif kind in ("file", "code") and state:
+                    states[kind, name].add(state)
+                    if kind == "file" and method in learners and (lineage := Lineage.of_file(Path(name))) != Lineage():
+                        found.weights[Path(name)] = lineage
+        if changed := [name for (_, name), seen in states.items() if len(seen) > 1]:
+            raise MethodError(f"{min(changed)} was changed during the run, and the row used both versions. Run again.")
+        return found

@@ -1,0 +1,1 @@
+"""From an experiment's file to its checked clips, folds and pipelines."""

@@ -1,0 +1,241 @@
+"""Gathers the samples of an experiment's datasets, and checks that each clip and each person appears under one name."""
+
+import numbers
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from merbench.core.data.clips import Array
+from merbench.core.data.context import Context
+from merbench.core.data.errors import InputError, count, located, some, suggest
+from merbench.core.data.identity import name_key
+from merbench.core.data.samples import Lazy, Sample
+from merbench.core.experiment.clip_lengths import long_clip_notes
+from merbench.core.experiment.sample_names import in_one_spelling, with_doubts
+from merbench.core.methods import contracts
+from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import accepts
+
+
+def natural_order(text: str) -> list[tuple[str, int]]:
+    """A sort key under which ``s2`` comes before ``s10``, whatever the letter case."""
+    return [(word.casefold(), int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", text)]
+
+
+@dataclass(frozen=True)
+class Source:
+    """One dataset table of an experiment, with the options that every dataset has."""
+
+    stage: Stage
+    exclude: tuple[str, ...] = ()
+    skip_missing: bool = False
+    preprocess: tuple[Stage, ...] = ()
+    people: str = ""
+    distinct: tuple[str, ...] = ()
+
+    def describe(self) -> dict[str, Any]:
+        given = {"people": self.people, "distinct": list(self.distinct)}
+        return self.stage.describe() | {
+            "exclude": list(self.exclude),
+            "skip_missing": self.skip_missing,
+            "preprocess": [stage.describe() for stage in self.preprocess],
+            **{option: value for option, value in given.items() if value},
+        }
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """`published` has the clips, subjects and classes that a database is known to have, by the name of its table."""
+
+    samples: list[Sample]
+    left_out: dict[str, list[str]]
+    published: dict[str, dict[str, int]]
+    tables: dict[str, str]
+    sources: Mapping[str, Source]
+    # Whether some problem is one that skip_missing passes over. A doubtful spelling is not.
+    skippable: bool = False
+
+    def own_steps(self, sample: Sample) -> tuple[Stage, ...]:
+        return self.sources[self.tables[sample.id]].preprocess
+
+    def groups(self) -> Array | None:
+        """The region of each feature, if the data holds features and a dataset says."""
+        for name, source in self.sources.items():
+            if hasattr(source.stage.target, "groups") and self.samples[0].form == "features":
+                with located(f"datasets.{name}"), source.stage.blamed(passing=(InputError,)):
+                    if (groups := source.stage.build().groups(np.size(self.samples[0].load()))) is not None:
+                        return np.asarray(groups)
+        return None
+
+    def raise_problems(self) -> None:
+        if broken := [sample for sample in self.samples if sample.problem]:
+            lines = [f"  {line}" for line in list_problems({sample.id: sample.problem for sample in broken})[:10]]
+            raise InputError(
+                "\n".join(
+                    [f"datasets.{self.tables[broken[0].id]}: {count(len(broken), 'clip')} can't be used.", *lines]
+                )
+                + "\n`merbench data` lists every problem. To go on without such clips, add exclude = [...] "
+                f"{'or skip_missing = true ' * self.skippable}to the dataset's table."
+            )
+
+    def counts(self, table: str) -> dict[str, int]:
+        own = [sample for sample in self.samples if self.tables[sample.id] == table and not sample.problem]
+        classes = Counter(sample.label for sample in own)
+        return {"clips": len(own), "subjects": len({s.person for s in own} - {None})} | {
+            f"class {label}": classes[label] for label in sorted(classes, key=natural_order)
+        }
+
+    def departures(self) -> list[str]:
+        found = {table: self.counts(table)["clips"] for table in self.published}
+        return [
+            f"{table} has {count(found[table], 'clip')}, and the published count is {known['clips']}"
+            for table, known in self.published.items()
+            if known.get("clips", found[table]) != found[table]
+        ]
+
+
+def gather(sources: Mapping[str, Source], *, videos: bool = False) -> Corpus:
+    """With `videos`, the datasets' whole recordings in place of their clips."""
+    samples: list[Sample] = []
+    tables, published, left_out = [], {}, defaultdict(list)
+    for name, source in sources.items():
+        with located(f"datasets.{name}"):
+            listed, published[name] = _listed(source.stage, videos=videos)
+            for sample in _excluded(listed, source, name):
+                domain = name if len(sources) > 1 else sample.dataset
+                named = replace(sample, domain=domain, people=source.people or sample.people)
+                if sample.left_out:
+                    left_out[sample.left_out].append(named.id)
+                else:
+                    samples.append(named)
+                    tables.append(name)
+    skippable = any(sample.problem for sample in samples)
+    with located("datasets"):
+        distinct = [name for source in sources.values() for name in source.distinct]
+        samples = with_doubts(in_one_spelling(samples), distinct, list(sources))
+        check_unique(samples)
+        if len(forms := {sample.form: sample.id for sample in samples if not sample.problem}) > 1:
+            found = " and ".join(f"{id} is given as {form}" for form, id in forms.items())
+            raise InputError(f"{found}. All clips must enter the pipeline at one stage.")
+    by_id = dict(zip((sample.id for sample in samples), tables, strict=True))
+    return Corpus(samples, dict(left_out), published, by_id, sources, skippable)
+
+
+def _listed(stage: Stage, *, videos: bool) -> tuple[list[Sample], dict[str, int]]:
+    with stage.blamed(passing=(InputError,)):
+        dataset, method = stage.target(**stage.arguments), "videos" if videos else "samples"
+        if not hasattr(dataset, method):
+            raise InputError(f'this protocol needs long videos, and "{stage.name}" has only clips')
+        takes_context = {"context": Context()} if accepts(dataset, method, "context") else {}
+        listed = list(getattr(dataset, method)(**takes_context))
+        published = dict(dataset.published()) if hasattr(dataset, "published") and not videos else {}
+    with stage.blamed():
+        return [checked(sample) for sample in listed], published
+
+
+def _excluded(listed: list[Sample], source: Source, table: str) -> list[Sample]:
+    samples = [replace(sample, dataset=sample.dataset or table) for sample in listed]
+    names = [set(map(name_key, _names_of(sample))) for sample in samples]
+    unwanted = {name_key(name): name for name in source.exclude}
+    if unknown := set(unwanted).difference(*names):
+        known = {name for s in samples for name in (s.id.partition("/")[2], s.dataset, s.subject or s.clip)}
+        raise InputError(
+            "\n".join(
+                f'exclude: no clip, subject or database "{unwanted[key]}". Write SUBJECT/CLIP, SUBJECT or DATABASE. '
+                + suggest(unwanted[key], sorted(known))
+                for key in sorted(unknown)
+            )
+        )
+    for i, sample in enumerate(samples):
+        if not sample.left_out and not names[i].isdisjoint(unwanted):
+            samples[i] = replace(sample, left_out="The experiment excludes them")
+        elif not sample.left_out and sample.problem and source.skip_missing:
+            samples[i] = replace(sample, left_out="They can't be used, and the experiment sets skip_missing")
+    if all(sample.left_out for sample in samples):
+        raise InputError(f"every clip is left out. {samples[0].left_out}." if samples else "it has no clips")
+    return samples
+
+
+def _names_of(sample: Sample) -> list[str]:
+    """All that `exclude` may call a clip or the group that it is in, as written and with each part in one spelling."""
+    written = [part for part in (sample.dataset, sample.subject, sample.clip) if part]
+    return [
+        "/".join(chosen)
+        for parts in (written, list(map(name_key, written)))
+        for chosen in (parts, parts[1:], parts[:1], parts[:-1], parts[1:-1])
+        if chosen
+    ]
+
+
+def check_unique(samples: Sequence[Sample]) -> None:
+    """Refuse `samples` of which two have one name. The message lists their other problems too."""
+    by_name = defaultdict(list)
+    for sample in samples:
+        by_name[sample.dataset, sample.subject, name_key(sample.clip)].append(sample)
+    if repeats := [alike for alike in by_name.values() if len(alike) > 1]:
+        names = [alike[0].id + (f" ({alike[-1].place})" if alike[-1].place else "") for alike in repeats]
+        others = {alike[0].id: alike[0].problem for alike in by_name.values() if len(alike) == 1 and alike[0].problem}
+        advice = f"listed more than once: {some(names, 20)}. Remove the repeats, or give each clip its own name."
+        raise InputError("\n  ".join([advice, *list_problems(others)[:50]]))
+
+
+def list_problems(problems: Mapping[str, str]) -> list[str]:
+    """A line for each of the `problems`, which are by clip. Clips with the very same problem share a line."""
+    clips = defaultdict(list)
+    for clip, problem in problems.items():
+        clips[problem].append(clip)
+    return [f"{some(names, 3)}: {problem}" for problem, names in clips.items()]
+
+
+def left_out_notes(left_out: Mapping[str, Sequence[str]]) -> list[str]:
+    return [f"{count(len(ids), 'clip')} left out. {reason}: {some(ids, 3)}" for reason, ids in left_out.items()]
+
+
+def naming(ids: Sequence[str], samples: Sequence[Sample], limit: int | None) -> str:
+    """Those clips, with a whole dataset named as one, so that it doesn't crowd out the exceptions in the others."""
+    meant = set(ids)
+    sizes, hits = Counter(s.dataset for s in samples), Counter(s.dataset for s in samples if s.id in meant)
+    whole = [dataset for dataset, size in sizes.items() if hits[dataset] == size > 20]
+    names = [f"all of {dataset}" for dataset in whole] + [
+        s.id for s in samples if s.id in meant and s.dataset not in whole
+    ]
+    return some(names, limit or len(names))
+
+
+def remarks(samples: Sequence[Sample], limit: int | None = 20) -> list[str]:
+    """The datasets' notes, and a warning where one person may be counted as two."""
+    by_note = defaultdict(list)
+    groups = defaultdict(set)
+    for sample in samples:
+        for note in filter(None, sample.note.split("\n")):
+            by_note[note].append(sample.id)
+        if sample.subject is not None:
+            groups[sample.subject].add(sample.people or sample.dataset)
+    notes = long_clip_notes(samples, limit)
+    notes += [f"{note}: {naming(ids, samples, limit)}" for note, ids in by_note.items()]
+    if shared := [subject for subject, names in groups.items() if len(names) > 1]:
+        notes.append(
+            f"The subject ids {some(shared)} occur in several datasets, and count as different people there. "
+            "If they are the same people, give those datasets the same `people`."
+        )
+    return notes
+
+
+def checked(sample: object) -> Sample:
+    if not isinstance(sample, Sample):
+        raise contracts.InvalidOutput(f"samples() must give merbench.Sample records, not {type(sample).__name__}")
+    for name in ("subject", "clip", "label"):
+        value = getattr(sample, name)
+        absent = name == "subject" and value is None
+        if not absent and (not isinstance(value, str | numbers.Integral) or value == ""):
+            raise contracts.InvalidOutput(f"a sample's {name} must be text or a whole number, not {value!r}")
+    subject = None if sample.subject is None else str(sample.subject)
+    sample = replace(sample, subject=subject, clip=str(sample.clip), label=str(sample.label))
+    if sample.form == "features" and not isinstance(sample.content, Lazy):
+        with located(sample.id):
+            return replace(sample, content=contracts.features(sample.content))
+    return sample

@@ -1,0 +1,54 @@
+"""Refuses, before the run, a stage whose declared `needs` the data can't meet."""
+
+from collections.abc import Iterable
+from functools import cache
+
+import numpy as np
+
+from merbench.core.data.errors import InputError, describe
+from merbench.core.data.samples import Sample
+from merbench.core.experiment.corpus import Corpus
+from merbench.core.experiment.variants import Variant
+
+_CURES = {
+    "landmarks": 'needs landmarks, and {clip} has none. Put {{ use = "landmarks", model = "FILE.dat" }} under '
+    "preprocess before it, or give the dataset's `landmarks`.",
+    "colour": "needs colour, and the frames of {clip} are grey. Use a colour camera's data, or another method.",
+    "non-negative": "needs features without negative values, and {clip} has some. Use histograms, or another kernel.",
+}
+
+
+def check_needs(variants: Iterable[Variant], data: Corpus) -> None:
+    """One clip of each dataset is looked at. The stage itself refuses any later one that falls short."""
+    firsts = {sample.dataset: sample for sample in reversed(data.samples)}.values()
+
+    @cache
+    def lacking(need: str) -> str | None:
+        unhelped = (
+            sample for sample in firsts if not any(need in step.traits.provides for step in data.own_steps(sample))
+        )
+        return next((sample.id for sample in unhelped if _lacks(sample, need)), None)
+
+    for variant in variants:
+        for pipeline in variant.grid.values():
+            # What an adapter makes of the features can't be foreseen.
+            provided = {"non-negative"} if pipeline.adapter else set()
+            for slot, stages in pipeline.slots():
+                for stage in stages:
+                    for need in sorted((stage.traits.needs - provided).intersection(_CURES)):
+                        if clip := lacking(need):
+                            cure = _CURES[need].format(clip=clip)
+                            raise InputError(f'pipelines.{variant.pipeline}.{slot}: "{stage.name}" {cure}')
+                    provided |= stage.traits.provides
+
+
+def _lacks(sample: Sample, need: str) -> bool:
+    try:
+        if need == "non-negative":
+            return sample.form == "features" and bool(np.min(sample.load()) < 0)
+        if need == "landmarks":
+            return getattr(sample.load(), "landmarks", None) is None
+        frame = sample.load().frames[0]
+        return frame.ndim == 2 or not np.ptp(frame, axis=2).any()
+    except Exception as error:
+        raise InputError(f"datasets: {sample.id}: {describe(error)}") from None

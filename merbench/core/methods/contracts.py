@@ -1,0 +1,143 @@
+"""Checks what each stage returns, so that a mistake is blamed on its author and not on the stage after it."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from merbench.core.data.clips import Array, Clip, Flow
+from merbench.core.data.errors import InputError
+from merbench.core.methods.interfaces import Adapted
+
+
+class InvalidOutput(InputError):
+    """Raised inside `Stage.blamed`, which adds the plugin's name."""
+
+
+def finite_array(value: Any, what: str, *, kinds: str = "biuf") -> Array:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InvalidOutput(f"{what} must be one array, and its rows differ in length") from None
+    if array.dtype.kind not in kinds:
+        found = f"dtype {array.dtype}" if isinstance(value, np.ndarray) or array.ndim else type(value).__name__
+        raise InvalidOutput(f"{what} must be an array of {'floats' if kinds == 'f' else 'numbers'}, not {found}")
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise InvalidOutput(f"{what} holds NaN or infinity. The usual cause is a division by zero where nothing moves.")
+    return array
+
+
+def plain_array(value: Any, name: str) -> Array:
+    if (array := np.asarray(value)).dtype.hasobject:
+        raise InvalidOutput(f'state() must give plain arrays, and "{name}" holds objects')
+    return array
+
+
+def frame(value: Any, size: tuple[int, ...] | None) -> Array:
+    if not isinstance(value, np.ndarray) or value.dtype != np.uint8:
+        raise InvalidOutput(f"a frame must be a uint8 array, not {getattr(value, 'dtype', type(value).__name__)}")
+    if not (value.ndim == 2 or value.shape[2:] == (3,)) or value.size == 0:
+        raise InvalidOutput(f"a frame must have the shape (H, W) or (H, W, 3), not {value.shape}")
+    if size is not None and value.shape[:2] != size:
+        raise InvalidOutput(f"its frames differ in size: {size[0]}×{size[1]} and {value.shape[0]}×{value.shape[1]}")
+    return value
+
+
+def clip(value: Any) -> Clip:
+    if not isinstance(value, Clip):
+        raise InvalidOutput(f"a Clip was expected, not {type(value).__name__}. Use clip.map(...) or clip.replace(...).")
+    if len(value) < 2:
+        raise InvalidOutput(f"a clip needs two frames or more, and this one has {len(value)}")
+    finite_array(value.times, "the clip's `times`")
+    return value
+
+
+def flow(value: Any) -> Flow:
+    if not isinstance(value, Flow):
+        raise InvalidOutput(f"a Flow was expected, not {type(value).__name__}. Use flow.replace(field=...).")
+    size = field(value.field, value.shape[:2]).shape[:2]
+    for name, plane in (("strain", value.strain), ("mask", value.mask)):
+        if plane is not None and finite_array(plane, f"the flow's {name}").shape != size:
+            raise InvalidOutput(f"the flow's {name} has the shape {plane.shape}, and its field {size}")
+    return value.replace(field=value.field.astype(np.float32))
+
+
+def field(value: Any, size: tuple[int, ...]) -> Array:
+    array = finite_array(value, "the flow", kinds="f")
+    if array.shape != (*size, 2):
+        raise InvalidOutput(
+            f"the flow must have the shape {(*size, 2)}: height, width, then x and y. It has {array.shape}."
+        )
+    return array.astype(np.float32)
+
+
+def apex(value: Any, length: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 0 <= int(value) < length:
+        raise InvalidOutput(
+            f"the apex must be a whole number from 0 to {length - 1}, an index into the clip, not {value!r}"
+        )
+    return int(value)
+
+
+def intervals(value: Any, length: int) -> Array:
+    pairs = finite_array(list(value) or np.empty((0, 2), int), "the intervals", kinds="iu")
+    if pairs.shape[1:] != (2,) or ((pairs < 0) | (pairs >= length)).any() or (pairs[:, 0] > pairs[:, 1]).any():
+        raise InvalidOutput(f"each interval must be a first and a last index, from 0 to {length - 1}")
+    return pairs
+
+
+def features(value: Any) -> Array:
+    array = finite_array(value, "the feature vector")
+    if array.ndim == 0 or array.size == 0:
+        raise InvalidOutput(
+            f"the features must be an array with at least one value, not one of the shape {array.shape}"
+        )
+    return array
+
+
+def rows(value: Any, length: int, what: str) -> Array:
+    array = finite_array(value, what)
+    if array.ndim < 2 or len(array) != length:
+        raise InvalidOutput(f"{what} must have one row for each of the {length} given. Its shape is {array.shape}.")
+    return array
+
+
+def labels(value: Any, length: int, known: Array, what: str) -> Array:
+    array = np.asarray(value)
+    if array.shape != (length,):
+        raise InvalidOutput(f"{what} must have the shape ({length},), one label for each row, not {array.shape}")
+    if length and (array.dtype.kind not in "biuf" or not np.isin(array, known).all()):
+        stray = next(item for item in array.tolist() if item not in known.tolist())
+        raise InvalidOutput(
+            f"{what} must be among the training labels {np.unique(known).tolist()}, and one is {stray!r}"
+        )
+    return array.astype(np.int64)
+
+
+def fakes(value: Any, X: Array, y: Array) -> tuple[Array, Array]:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise InvalidOutput("augment() must return two things: the extra fields, and their labels")
+    extra = finite_array(value[0], "the extra fields", kinds="f")
+    if extra.shape[:1] == (0,):
+        extra = X[:0]
+    if extra.shape[1:] != X.shape[1:]:
+        raise InvalidOutput(f"each extra field must have its input's shape, {X.shape[1:]}, not {extra.shape[1:]}")
+    return extra.astype(np.float32), labels(value[1], len(extra), y, "the extra labels")
+
+
+def adapted(value: Any, ys: Array, targets: int) -> Adapted:
+    if not isinstance(value, Adapted):
+        raise InvalidOutput(f"adapt() must return merbench.Adapted(Xs, Xt), not {type(value).__name__}")
+    Xs, Xt = rows(value.Xs, len(ys), "Xs"), rows(value.Xt, targets, "Xt")
+    if Xs.shape[1:] != Xt.shape[1:]:
+        raise InvalidOutput(f"Xs and Xt must have the same columns, and their shapes are {Xs.shape} and {Xt.shape}")
+    weights, predictions = value.weights, value.predictions
+    if weights is not None:
+        weights = finite_array(weights, "`weights`")
+        if weights.shape != ys.shape or (weights < 0).any() or not weights.any():
+            raise InvalidOutput(
+                f"`weights` must be {len(ys)} numbers, one for each source row, none negative and not all 0"
+            )
+    if predictions is not None:
+        predictions = labels(predictions, targets, ys, "the predictions")
+    return Adapted(Xs, Xt, weights, predictions)

@@ -1,0 +1,98 @@
+"""The nine kinds of method, and the pluggy hook through which each is offered."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("merbench")
+hookimpl = pluggy.HookimplMarker("merbench")
+
+Fidelity = Literal["verified", "specified", "approximate"]
+
+
+@dataclass(frozen=True)
+class Method:
+    """What a hook returns for each method that it offers.
+
+    Parameters
+    ----------
+    name : str
+        What an experiment file calls it.
+    target : class or "module:Class"
+        Its constructor's arguments are the method's parameters. A string is imported only when it is needed.
+    summary, reference : str
+        One line on what it does, and the paper that it comes from.
+    fidelity : str
+        ``verified``: a test reproduces a published figure or an independent implementation. ``specified``: it follows
+        the paper or its authors' code. ``approximate``: some details are the plugin's own.
+    ours : str
+        For an approximate method, one line on which details those are.
+    """
+
+    name: str
+    target: type | str
+    summary: str = ""
+    reference: str = ""
+    fidelity: Fidelity = "approximate"
+    ours: str = ""
+
+
+class Kind(NamedTuple):
+    hook: str
+    noun: str
+    calls: tuple[str, ...]
+
+
+KINDS = {
+    "dataset": Kind("merbench_datasets", "dataset", ("samples",)),
+    "preprocess": Kind("merbench_preprocessors", "preprocessor", ("process",)),
+    "spotter": Kind("merbench_spotters", "spotter", ("spot",)),
+    "flow": Kind("merbench_flow_estimators", "flow estimator", ("estimate",)),
+    "features": Kind("merbench_feature_extractors", "feature extractor", ("extract",)),
+    "augmenter": Kind("merbench_augmenters", "augmenter", ("augment",)),
+    "adapter": Kind("merbench_domain_adapters", "domain adapter", ("adapt",)),
+    "classifier": Kind("merbench_classifiers", "classifier", ("fit", "predict")),
+    "protocol": Kind("merbench_protocols", "protocol", ("folds",)),
+}
+
+
+class Hooks(Protocol):
+    """`merbench.core.methods.interfaces` has the full contract of each kind."""
+
+    @hookspec
+    def merbench_datasets(self) -> Iterable[Method]:
+        """Datasets: ``samples()`` lists labelled clips whose content loads later."""
+
+    @hookspec
+    def merbench_preprocessors(self) -> Iterable[Method]:
+        """Preprocessors: ``process(clip) -> Clip`` or, with ``consumes = "flow"``, ``process(flow) -> Flow``."""
+
+    @hookspec
+    def merbench_spotters(self) -> Iterable[Method]:
+        """Spotters: ``spot(clip)`` returns the index of the apex frame."""
+
+    @hookspec
+    def merbench_flow_estimators(self) -> Iterable[Method]:
+        """Flow estimators: ``estimate(first, second)`` takes uint8 frames and returns (H, W, 2) pixels, x then y."""
+
+    @hookspec
+    def merbench_feature_extractors(self) -> Iterable[Method]:
+        """Feature extractors: ``extract(x)`` turns one flow, flow sequence or clip into an array, and never learns."""
+
+    @hookspec
+    def merbench_augmenters(self) -> Iterable[Method]:
+        """Augmenters: ``augment(X, y, rng)`` returns extra flow fields and their labels, from one fold's training."""
+
+    @hookspec
+    def merbench_domain_adapters(self) -> Iterable[Method]:
+        """Domain adapters: ``adapt(Xs, ys, Xt)`` returns `Adapted` features, and never sees a target label."""
+
+    @hookspec
+    def merbench_classifiers(self) -> Iterable[Method]:
+        """Classifiers: scikit-learn's ``fit(X, y)`` and ``predict(X)``."""
+
+    @hookspec
+    def merbench_protocols(self) -> Iterable[Method]:
+        """Protocols: ``folds(samples)`` yields named folds, and ``score(predictions)`` fills the leaderboard."""

@@ -1,0 +1,1 @@
+"""Keeps one fold apart from the next, and one clip from the next."""

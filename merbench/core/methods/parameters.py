@@ -1,0 +1,144 @@
+"""A method's parameters are its constructor's arguments. This reads them, and checks values against them."""
+
+import inspect
+import json
+import math
+import sys
+import typing
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, fields, is_dataclass
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+
+from merbench.core.data.errors import InputError, suggest
+from merbench.core.data.storage import named_file
+
+REQUIRED = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Parameter:
+    argument: str
+    annotation: Any
+    default: Any
+
+
+@cache
+def parameters_of(target: type) -> dict[str, Parameter]:
+    """By public name: the argument ``lambda_`` is written ``lambda``."""
+    namespace = getattr(inspect.getattr_static(target, "__init__"), "__globals__", {})
+    factories = {f.name: f.default_factory for f in fields(target)} if is_dataclass(target) else {}
+    found = {}
+    for name, argument in inspect.signature(target).parameters.items():
+        if argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL):
+            factory = factories.get(name, MISSING)
+            default = argument.default if factory is MISSING else factory()
+            default = _redefined(target).get(name, default)
+            annotation = _evaluate(
+                argument.annotation, _home_of_field(target, name) if name in factories else namespace
+            )
+            found[name.removesuffix("_")] = Parameter(name, annotation, default)
+    return found
+
+
+def checked_arguments(target: type, given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Keyword arguments for `target`, of the annotated types. Relative paths start at `folder`."""
+    known = parameters_of(target)
+    open_ended = any(p.kind is p.VAR_KEYWORD for p in inspect.signature(target).parameters.values())
+    arguments = dict(_redefined(target))
+    for name, value in given.items():
+        parameter = known.get(name.removesuffix("_"), Parameter(name, Any, None) if open_ended else None)
+        if parameter is None:
+            raise InputError(f'no parameter "{name}". {suggest(name, known)}')
+        arguments[parameter.argument] = _with_full_paths(name, _converted(name, value, parameter.annotation), folder)
+    if missing := [name for name, p in known.items() if p.default is REQUIRED and p.argument not in arguments]:
+        raise InputError(f"{' and '.join(missing)} must be given")
+    return arguments
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON can hold it, for results and messages."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    # The usual text of a function or an object holds its address, which differs in every process.
+    has_own_text = inspect.getattr_static(value, "__repr__") is not object.__repr__
+    return getattr(value, "__qualname__", str(value) if has_own_text else type(value).__qualname__)
+
+
+@cache
+def _redefined(target: type) -> dict[str, Any]:
+    """A dataclass's subclass that writes ``epochs = 5`` means a new default, but its constructor ignores that."""
+    found = {}
+    for field in fields(target) if is_dataclass(target) else ():
+        owner = next((base for base in target.__mro__ if field.name in vars(base)), None)
+        if owner and field.init and field.name in inspect.signature(target).parameters:
+            value = vars(owner)[field.name]
+            declares = "__dataclass_fields__" in vars(owner) and field.name in inspect.get_annotations(owner)
+            if not declares and not hasattr(value, "__get__"):
+                found[field.name] = value
+    return found
+
+
+def _home_of_field(target: type, name: str) -> dict[str, Any]:
+    """An inherited field's annotation is text that only the module of the class that declares it can read."""
+    declaring = (base for base in target.__mro__ if "__dataclass_fields__" in vars(base))
+    owner = next(base for base in declaring if name in inspect.get_annotations(base))
+    return getattr(sys.modules.get(owner.__module__), "__dict__", {})
+
+
+def _evaluate(annotation: Any, namespace: dict[str, Any]) -> Any:
+    if annotation is inspect.Parameter.empty:
+        return Any
+    holder = SimpleNamespace(__annotations__={"value": annotation})
+    try:
+        return typing.get_type_hints(holder, namespace, include_extras=True)["value"]
+    except NameError:  # The name is imported only for type checkers.
+        return Any
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    try:
+        return TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True))
+    except PydanticUserError:  # A dataclass or a model, which brings its own configuration.
+        return TypeAdapter(annotation)
+
+
+def _converted(name: str, value: Any, annotation: Any) -> Any:
+    if isinstance(value, float) and math.isnan(value):
+        raise InputError(f"{name} = nan: it should be a number")
+    try:
+        return _adapter(annotation).validate_python(value, strict=True)
+    except ValidationError:
+        text = json.dumps(plain(value), ensure_ascii=False)
+    try:
+        # In strict JSON mode a list may become a tuple and a string a path, but "5" and true are not numbers.
+        return _adapter(annotation).validate_json(text, strict=True)
+    except ValidationError as error:
+        wanted = dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in error.errors())
+        raise InputError(f"{name} = {text}: it should be {' or '.join(wanted)}") from None
+
+
+def _with_full_paths(name: str, value: Any, folder: Path) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_with_full_paths(name, item, folder) for item in value)
+    if isinstance(value, Path):
+        path = (folder / value.expanduser()).absolute()
+        if not path.exists():
+            raise InputError(f"{name}: there is no {path}. Check the spelling; a relative path starts at {folder}.")
+        return path
+    if isinstance(value, str) and (file := named_file(value, folder)):
+        return str(file)
+    return value

@@ -1,0 +1,207 @@
+"""Collects every method on offer: built in, installed, or in a ``--plugin`` file."""
+
+from __future__ import annotations
+
+import os
+import re
+import tomllib
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial, reduce
+from importlib import import_module, metadata
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, get_args
+
+import pluggy
+
+from merbench import __version__
+from merbench.core.cache.audit import auditing, note_module
+from merbench.core.cache.modules.plugin_files import PluginFile
+from merbench.core.cache.modules.reloading import forget_edited
+from merbench.core.cache.modules.scopes import entered
+from merbench.core.cache.origins import locate
+from merbench.core.data.errors import InputError, MethodError, describe, suggest
+from merbench.core.methods.hookspecs import KINDS, Fidelity, Hooks, Method, hookimpl
+
+# These count only if they are set before a plugin imports the library. The workers inherit them. With the second,
+# PyTorch does on the CPU what Apple's GPUs can't.
+_ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "PYTORCH_ENABLE_MPS_FALLBACK": "1"}
+
+
+@dataclass(frozen=True)
+class Provider:
+    """A distribution, or a ``--plugin`` file, which has no version."""
+
+    name: str
+    version: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}".strip()
+
+
+BUILT_IN = Provider("merbench", __version__)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A method, and who offers it. `plugin` is the ``--plugin`` file, if that is who."""
+
+    kind: str
+    method: Method
+    provider: Provider
+    plugin: Path | None = None
+
+    @property
+    def title(self) -> str:
+        return f'{KINDS[self.kind].noun} "{self.method.name}" (from {self.provider})'
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.provider.name}/{self.method.name}"
+
+    def load(self) -> type:
+        """Import the target, and check that it has what its kind needs."""
+        target: Any = self.method.target
+        if isinstance(target, str):
+            module, _, attribute = target.partition(":")
+            try:
+                with entered(self.plugin), auditing():
+                    target = reduce(getattr, attribute.split("."), import_module(module))
+            except (Exception, SystemExit) as error:
+                message = f"{self.title}: its target {self.method.target} does not import: {describe(error)}"
+                raise MethodError(message, traceback.format_exc()) from None
+        if not isinstance(target, type):
+            raise MethodError(f"{self.title}: its target {self.method.target} is not a class")
+        for call in KINDS[self.kind].calls:
+            if not hasattr(target, call):
+                raise MethodError(
+                    f"{self.title}: {target.__name__} has no method {call}(). Is it under the right hook?"
+                )
+        if file := locate(target.__module__):
+            note_module(str(file))
+        return target
+
+
+class Registry:
+    """The methods on offer. A broken plugin ends up in `problems` and takes no other with it."""
+
+    def __init__(self, plugin_files: Iterable[Path | str] = ()) -> None:
+        self.files = tuple(dict.fromkeys(PluginFile.read(path) for path in plugin_files))
+        self.entries: list[Entry] = []
+        self.problems: list[str] = []
+        self._manager = pluggy.PluginManager("merbench")
+        self._manager.add_hookspecs(Hooks)
+        forget_edited()
+        for name, value in _ENVIRONMENT.items():
+            os.environ.setdefault(name, value)
+
+        table = tomllib.loads(_registry_file().read_text(encoding="utf-8"))
+        self.defaults: dict[str, str] = {kind: f"{BUILT_IN.name}/{name}" for kind, name in table["defaults"].items()}
+        self._add("built-in methods", BUILT_IN, partial(_built_in_plugin, table))
+        # pluggy's own loader stops at the first plugin that raises, and skips a repeated name in silence.
+        for point in metadata.entry_points(group="merbench"):
+            provider = Provider(point.dist.name, point.dist.version) if point.dist else Provider(point.module)
+            self._add(f'plugin "{point.name}" (from {provider})', provider, point.load)
+        for file in self.files:
+            self._add(f"plugin {file.path}", Provider(file.path.name), file.load, file.path)
+        self.entries.sort(key=lambda entry: (list(KINDS).index(entry.kind), entry.method.name))
+
+    def of_kind(self, kind: str | None) -> list[Entry]:
+        if kind is not None and kind not in KINDS:
+            raise InputError(f'no kind of method "{kind}". {suggest(kind, KINDS)}')
+        return [entry for entry in self.entries if kind in (None, entry.kind)]
+
+    def find(self, kind: str, name: str) -> Entry:
+        """Look up ``NAME``, or ``PROVIDER/NAME``."""
+        entries = self.of_kind(kind)
+        found = [entry for entry in entries if name in (entry.method.name, entry.full_name)]
+        if len(found) > 1:
+            raise InputError(_clash(found))
+        if found:
+            return found[0]
+        message = f'no {KINDS[kind].noun} "{name}". '
+        if other := next((entry for entry in self.entries if entry.method.name == name), None):
+            message += f'That name is of the kind "{other.kind}".'
+        else:
+            message += suggest(name, (entry.method.name for entry in entries))
+        raise InputError("\n".join([f"{message} (merbench list {kind})", *self.problems]))
+
+    def error_of(self, entry: Entry) -> str | None:
+        """What is wrong with an entry, as far as can be seen without importing its target."""
+        namesakes = [other for other in self.of_kind(entry.kind) if other.method.name == entry.method.name]
+        if len(namesakes) > 1:
+            return _clash(namesakes)
+        target = entry.method.target
+        with entered(entry.plugin):
+            if isinstance(target, str) and locate(module := target.partition(":")[0]) is None:
+                return f"{entry.title}: its target {target} does not import: there is no module {module}"
+        return None
+
+    def _add(self, title: str, provider: Provider, load: Callable[[], object], file: Path | None = None) -> None:
+        try:
+            with auditing():
+                plugin = load()
+            if self._manager.is_registered(plugin):
+                return
+            self._manager.register(plugin, name=title)
+        except (Exception, SystemExit) as error:
+            self.problems.append(f"{title} does not load: {describe(error)}")
+            return
+        self.problems += [f"{title}: {problem}" for problem in self._hook_problems(plugin)]
+        for kind, spec in KINDS.items():
+            for implementation in getattr(self._manager.hook, spec.hook).get_hookimpls():
+                if implementation.plugin is not plugin:
+                    continue
+                try:
+                    with entered(file), auditing():
+                        methods = _methods(implementation.function())
+                    self.entries += [Entry(kind, method, provider, file) for method in methods]
+                except (Exception, SystemExit) as error:
+                    self.problems.append(f"{title}: {spec.hook}() failed: {describe(error)}")
+
+    def _hook_problems(self, plugin: object) -> list[str]:
+        hooks = [kind.hook for kind in KINDS.values()]
+        marked = {caller.name for caller in self._manager.get_hookcallers(plugin) or []}
+        problems = [f'no hook "{name}". {suggest(name, hooks)}' for name in sorted(marked - set(hooks))]
+        problems += [f"{name} lacks its @hookimpl" for name in hooks if hasattr(plugin, name) and name not in marked]
+        return problems or ([] if marked else ["it has no function marked @hookimpl"])
+
+
+def _methods(returned: Any) -> list[Method]:
+    if isinstance(returned, Method) or not isinstance(returned, Iterable):
+        raise InputError(f"it must return a list of Method records, not {type(returned).__name__}")
+    methods = list(returned)
+    for method in methods:
+        if not isinstance(method, Method):
+            raise InputError(f"it must return a list of Method records, and the list holds {method!r}")
+        if not isinstance(method.name, str) or not re.fullmatch(r"[^/\s]+", method.name):
+            raise InputError(f"the name {method.name!r} must be a word without spaces or slashes")
+        if method.fidelity not in get_args(Fidelity):
+            raise InputError(f'"{method.name}": no fidelity {method.fidelity!r}. {suggest("", get_args(Fidelity))}')
+        lazy = isinstance(method.target, str) and re.fullmatch(r"\w[\w.]*:[\w.]+", method.target)
+        if not lazy and not isinstance(method.target, type):
+            raise InputError(f'the target of "{method.name}" must be a class or "module:Class", not {method.target!r}')
+    return methods
+
+
+def _clash(entries: list[Entry]) -> str:
+    first = entries[0]
+    providers = " and by ".join(str(entry.provider) for entry in entries)
+    names = dict.fromkeys(f'"{entry.full_name}"' for entry in entries)
+    cure = f"Write {' or '.join(names)}, or rename one." if len(names) == len(entries) else "Rename one."
+    return f'{KINDS[first.kind].noun} "{first.method.name}" is offered by {providers}. {cure}'
+
+
+def _registry_file() -> Path:
+    # A wheel has the file inside the package; a checkout has it beside the package.
+    package = Path(__file__).parents[2]
+    return inside if (inside := package / "registry.toml").exists() else package.parent / "registry.toml"
+
+
+def _built_in_plugin(table: dict[str, Any]) -> object:
+    def hook_for(kind: str) -> Callable[[], list[Method]]:
+        return hookimpl(lambda: [Method(name, **fields) for name, fields in table.get(kind, {}).items()])
+
+    return SimpleNamespace(**{spec.hook: hook_for(kind) for kind, spec in KINDS.items()})

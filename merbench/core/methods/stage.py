@@ -1,0 +1,139 @@
+"""A method with its parameters: how it is checked, keyed, built and called."""
+
+from __future__ import annotations
+
+import json
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from merbench.core.cache.audit import auditing
+from merbench.core.cache.code import Code
+from merbench.core.cache.fingerprints import Fingerprinter
+from merbench.core.cache.keys import make_key
+from merbench.core.cache.modules.scopes import entered
+from merbench.core.data.context import Context
+from merbench.core.data.devices import Device
+from merbench.core.data.errors import DataError, InputError, MethodError, describe
+from merbench.core.methods.hookspecs import KINDS
+from merbench.core.methods.isolation.memory import undone
+from merbench.core.methods.isolation.watching import Watched
+from merbench.core.methods.parameters import checked_arguments, parameters_of, plain
+from merbench.core.methods.registry import Entry, Provider
+from merbench.core.methods.timeouts import interrupted_after
+from merbench.core.methods.traits import Traits, accepts
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Two stages are equal when their code, their parameters and the files that those name are.
+
+    Those of one `family` differ in their staged parameter alone, so one fit serves them all.
+    """
+
+    key: str
+    kind: str = field(compare=False)
+    name: str = field(compare=False)
+    title: str = field(compare=False)
+    provider: Provider = field(compare=False)
+    target: type = field(compare=False)
+    arguments: dict[str, Any] = field(compare=False)
+    settings: dict[str, Any] = field(compare=False)
+    code: Code = field(compare=False)
+    traits: Traits = field(compare=False, default=None)  # type: ignore[assignment]
+    family: str | None = field(compare=False, default=None)
+    plugin: Path | None = field(compare=False, default=None)
+    files: tuple[Path, ...] = field(compare=False, default=())
+
+    @classmethod
+    def configure(
+        cls, entry: Entry, given: Mapping[str, Any], folder: Path, prints: Fingerprinter, timeout: float | None = None
+    ) -> Stage:
+        """Raises `InputError` for a wrong parameter, and `MethodError` for a broken plugin."""
+        target, name = entry.load(), entry.method.name
+        with entered(entry.plugin):
+            try:
+                arguments = checked_arguments(target, given, folder)
+            except InputError as error:
+                raise InputError(f"{name}: {error} (merbench show {entry.kind} {name})") from None
+            values = {p.argument: p.default for p in parameters_of(target).values()} | arguments
+            settings = {argument.removesuffix("_"): plain(value) for argument, value in values.items()}
+            # A dataset's folder may be huge, and each clip has a key of its own.
+            found = prints.of(json.dumps(settings).encode() if entry.kind == "dataset" else values)
+            code = Code.joined([prints.code(target), *found.codes])
+            # What an extractor draws in fit() has no bearing on its work for each clip.
+            learns = entry.kind == "features" and hasattr(target, "fit") and code.own_modules
+            names = prints.code(getattr(target, KINDS[entry.kind].calls[0])).names if learns else code.names
+        key = make_key(entry.kind, code.digest, found.digest)
+        stage = cls(key, entry.kind, name, entry.title, entry.provider, target, arguments, settings, code)
+        stage = replace(stage, plugin=entry.plugin, files=tuple(found.files))
+        # What the constructor leaves in its module would count in the key of the next method from there.
+        held = [(target.__name__, target), *arguments.items()] if code.own_modules else []
+        with stage.blamed(passing=(InputError,)), undone(held, strict=False):
+            try:
+                with interrupted_after(timeout):
+                    instance = target(**arguments)
+            except ValueError as error:
+                raise InputError(f"{entry.title}: {error}") from None
+            traits = Traits.of(entry.kind, instance, names)
+            if traits.staged is None:
+                return replace(stage, traits=traits)
+            if traits.staged not in values or not hasattr(instance, "fit_staged"):
+                raise ValueError("`staged` must name a parameter, and the class needs fit_staged(X, y, values)")
+        family = make_key("family", code.digest, prints.of(values | {traits.staged: None}).digest)
+        return replace(stage, traits=traits, family=family)
+
+    @property
+    def watched(self) -> Watched:
+        return Watched(self.name, self.code, self.plugin)
+
+    @property
+    def takes_random_state(self) -> bool:
+        """Whether it has scikit-learn's parameter for a seed, and the experiment leaves that out."""
+        return self.settings.get("random_state", 0) is None
+
+    @property
+    def staged_value(self) -> Any:
+        return self.settings[self.traits.staged] if self.traits.staged else None
+
+    def uses(self, *, in_fold: bool) -> frozenset[str]:
+        return self.traits.uses_in_fold if in_fold else self.traits.uses
+
+    def key_for(self, seed: int, device: Device, *, in_fold: bool = True) -> list[object]:
+        uses = self.uses(in_fold=in_fold)
+        return [self.key, seed if "seed" in uses else None, device if "device" in uses else None]
+
+    def build(self, seed: int = 0) -> Any:
+        """A fresh instance. A scikit-learn style ``random_state`` that was left out gets `seed`."""
+        arguments = dict(self.arguments)
+        if self.takes_random_state:
+            arguments["random_state"] = seed
+        with self.blamed():
+            return self.target(**arguments)
+
+    def call(self, instance: Any, method: str, *args: Any, context: Context, **options: Any) -> Any:
+        if accepts(instance, method, "context"):
+            options["context"] = context
+        with self.blamed():
+            return getattr(instance, method)(*args, **options)
+
+    @contextmanager
+    def blamed(self, passing: tuple[type[Exception], ...] = (DataError,)) -> Iterator[None]:
+        """Turn whatever is raised inside into a `MethodError` that names the plugin and its distribution."""
+        try:
+            if self.code.own_modules:
+                with entered(self.plugin), auditing():
+                    yield
+            else:
+                yield
+        except (Exception, SystemExit) as error:
+            if isinstance(error, (MethodError, *passing)):
+                raise
+            details = "" if isinstance(error, InputError) else traceback.format_exc()
+            raise MethodError(f"{self.title}: {describe(error)}", details) from None
+
+    def describe(self) -> dict[str, Any]:
+        return {"use": self.name, **self.settings}

@@ -1,0 +1,1 @@
+"""The result files, their migrations, and their mirror in MLflow."""

@@ -1,0 +1,158 @@
+"""The result files of one experiment. They are the truth; MLflow mirrors them."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from merbench.core.data.errors import InputError
+from merbench.core.experiment.selection_rules import is_oracle
+from merbench.core.results.folders import ResultFolder
+from merbench.core.results.migrations import from_version_1
+
+FORMAT_VERSION = 2
+IDENTITY = ["pipeline", "variant", "task", "selection"]
+_TABLES = ("leaderboard", "predictions", "scores", "curves")
+_TEXT = [
+    *IDENTITY,
+    "dataset",
+    "subject",
+    "person",
+    "clip",
+    "label",
+    "prediction",
+    "fold",
+    "chosen",
+    "scope",
+    "name",
+    "untested",
+]
+# What a spreadsheet would run as a formula. Apostrophes in front count too, so that the quoting can be undone.
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*\s*[=+\-@\t\r]")
+
+
+@dataclass(frozen=True)
+class Results:
+    """What `merbench.run` returns and `merbench.load` reads back.
+
+    Attributes
+    ----------
+    leaderboard : DataFrame
+        One line for each finished row, with its scores averaged over seeds.
+    predictions : DataFrame
+        One line for each row, seed and tested clip.
+    scores : DataFrame
+        One line for each row, seed and score, including those of each database and class.
+    curves : DataFrame
+        What the stages logged, such as losses, averaged over folds.
+    run : dict
+        The content of ``run.json``.
+    """
+
+    folder: Path
+    leaderboard: pd.DataFrame
+    predictions: pd.DataFrame
+    scores: pd.DataFrame
+    curves: pd.DataFrame
+    run: dict[str, Any]
+
+    @property
+    def failures(self) -> list[dict[str, str]]:
+        """The rows that failed, each with its ``error`` and ``traceback``."""
+        return self.run["failures"]
+
+    def by_task(self) -> pd.DataFrame:
+        """A line for each method and score, with a column for each task, for each group of tasks, and for the mean.
+
+        A method that failed on a task has no mean over it.
+        """
+        board, method = self.leaderboard, ["pipeline", "variant", "selection", "transductive", "unknown_weights"]
+        tasks, shown = self.run["tasks"], [*self.run["columns"], *(c for c in ("uf1_median", "uf1_last") if c in board)]
+        parts = []
+        for score in shown:
+            wide = board.dropna(subset=score).pivot(index=method, columns="task", values=score).reindex(columns=tasks)
+            means = {f"mean {name}": own for name, own in self.run["task_groups"].items()} | {"mean": tasks}
+            wide = wide.assign(**{name: wide[own].mean(axis=1, skipna=False) for name, own in means.items()})
+            wide.insert(0, "score", score)
+            parts.append(wide.sort_values("mean", ascending=self.run["columns"].get(score) == "low").reset_index())
+        table = pd.concat(parts, ignore_index=True).rename_axis(columns=None)
+        return table.sort_values("selection", key=lambda rules: rules.map(is_oracle), kind="stable")
+
+    def save(self, report: str = "", figures: Mapping[str, bytes] | None = None) -> None:
+        """Write the files into `folder`, all or none.
+
+        Parameters
+        ----------
+        report : str
+            The page of HTML.
+        figures : dict, optional
+            PNG files, by their paths inside the folder.
+        """
+        files = {f"{name}.csv": to_csv(getattr(self, name)) for name in _TABLES}
+        if self.leaderboard["task"].nunique() > 1:
+            files["by-task.csv"] = to_csv(self.by_task())
+        if report:
+            files["report.html"] = report
+        with (folder := ResultFolder(self.folder)).lock():
+            folder.replace({name: text.encode() for name, text in files.items()} | dict(figures or {}), self.run)
+
+
+def load(folder: str | Path) -> Results:
+    """Read the results in one experiment's folder, such as ``merbench-runs/demo``."""
+    folder = Path(folder).expanduser().absolute()
+    ResultFolder(folder).recover()
+    try:
+        run = json.loads((folder / "run.json").read_text(encoding="utf-8"))
+        check_version(run, folder)
+        tables = [_read_csv(folder / f"{name}.csv", run) for name in _TABLES]
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(f"there is no {error.filename}. Give one experiment's folder inside --out.") from None
+    except (json.JSONDecodeError, UnicodeDecodeError, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+        raise InputError(f"the results in {folder} are damaged: {error}") from None
+    if run["format_version"] == 1:
+        from_version_1(run, tables[0])
+    return Results(folder, tables[0], tables[1], tables[2], tables[3], run)
+
+
+def check_version(stored: Any, place: Path) -> None:
+    if not isinstance(stored, dict) or "format_version" not in stored:
+        raise InputError(f"{place} holds no results of merbench's")
+    if (found := stored["format_version"]) not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{place} has format version {found}, and this merbench reads up to {FORMAT_VERSION}. Upgrade it."
+        )
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """A cell such as ``=cmd()`` gets an apostrophe in front, so that a spreadsheet shows it as text."""
+    for column, cells in table.items():
+        texts = () if cells.dtype.kind in "biuf" else set(cells.tolist())
+        if risky := {text: f"'{text}" for text in texts if isinstance(text, str) and _FORMULA.match(text)}:
+            table = table.copy()
+            table[column] = cells.replace(risky)
+    header = [f"'{name}" if _FORMULA.match(str(name)) else name for name in table.columns]
+    return table.to_csv(index=False, header=header, lineterminator="\n")
+
+
+def unquoted(cell: str) -> str:
+    """Undoes the apostrophe of `to_csv`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+
+
+def _read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
+    text = [column for column in _TEXT if run["evaluates"] == "classifier" or column != "prediction"]
+    blank = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in text}
+    table = pd.read_csv(
+        path, dtype=dict.fromkeys(text, str) | {"tied": "boolean"}, keep_default_na=False, na_values=blank
+    )
+    for column in table.select_dtypes(exclude=["number", "bool"]):
+        cells = (cell for cell in table[column].unique() if isinstance(cell, str))
+        if quoted := {cell: unquoted(cell) for cell in cells if unquoted(cell) != cell}:
+            table[column] = table[column].replace(quoted)
+    return table

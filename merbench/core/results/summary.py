@@ -1,0 +1,201 @@
+"""Assembles the outcomes of a study into its tables and its ``run.json``."""
+
+from __future__ import annotations
+
+import platform
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from merbench import __version__
+from merbench.core.cache.keys import make_key
+from merbench.core.cache.libraries import version_of
+from merbench.core.cache.origins import LIBRARIES
+from merbench.core.data.devices import Device
+from merbench.core.data.errors import MethodError
+from merbench.core.data.identity import clips_digest
+from merbench.core.evaluation.ranking import ranked
+from merbench.core.evaluation.rows import Outcome, columns_of
+from merbench.core.experiment.folds import Task
+from merbench.core.experiment.study import Row, Study
+from merbench.core.methods.parameters import plain
+from merbench.core.results.files import FORMAT_VERSION, IDENTITY, Results
+from merbench.core.results.keeping import place_of
+
+_MARKS = ["transductive", "shared_people", "unknown_weights", "synthetic"]
+_CLIP = ["seed", "dataset", "subject", "clip", "label"]
+
+
+def summarise(
+    study: Study, outcomes: Sequence[Outcome], failures: Mapping[Row, MethodError], folder: Path, device: Device
+) -> Results:
+    columns = columns_of(study)
+    scores = [
+        (*outcome.row.identity.values(), seed, *(("all", "", name) if isinstance(name, str) else name), value)
+        for outcome in outcomes
+        for seed, named in outcome.scores.items()
+        for name, value in named.items()
+    ]
+    run = {
+        "format_version": FORMAT_VERSION,
+        "name": study.experiment.name,
+        "synthetic": study.synthetic,
+        "evaluates": study.evaluates,
+        "columns": columns,
+        "tasks": [task.name for task in study.tasks],
+        "trained_only": {task.name: _trained_only(study, task) for task in study.tasks},
+        "task_groups": _task_groups(study),
+        "experiment": {"file": place_of(study.experiment, folder)} | _resolved(study),
+        "data": _data(study),
+        "left_out": study.left_out,
+        "device": device.name,
+        "precision": device.precision,
+        "versions": {"merbench": __version__, "python": platform.python_version()}
+        | {distribution: version_of(library) for library, distribution in LIBRARIES.items() if version_of(library)},
+        "methods": {
+            f"{stage.kind}/{stage.name}": {
+                "provider": stage.provider.name,
+                "version": stage.provider.version,
+                "code": stage.code.digest,
+            }
+            for stage in study.stages
+        },
+        "rows": [
+            {
+                **outcome.row.identity,
+                "fingerprint": fingerprint(study, outcome),
+                "random": outcome.basis.random,
+                "notes": notes(outcome),
+            }
+            for outcome in outcomes
+        ],
+        "failures": [
+            {**row.identity, "error": failures[row].message, "traceback": failures[row].details}
+            for row in study.rows
+            if row in failures
+        ],
+        "notes": study.notes,
+    }
+    return Results(
+        folder,
+        _leaderboard(study, outcomes, columns),
+        _led_by(_predictions(study, outcomes), [*IDENTITY, *_CLIP, "prediction"]),
+        pd.DataFrame(scores, columns=[*IDENTITY, "seed", "scope", "name", "metric", "value"]),
+        pd.DataFrame(
+            [(*outcome.row.identity.values(), *point) for outcome in outcomes for point in outcome.curves()],
+            columns=[*IDENTITY, "name", "step", "value"],
+        ),
+        run,
+    )
+
+
+def marks(study: Study, outcome: Outcome) -> dict[str, bool]:
+    row = outcome.row
+    transductive = any(pipeline.transductive for pipeline in row.variant.grid.values())
+    return dict(
+        zip(_MARKS, (transductive, row.task.shares_people, outcome.unknown_weights, study.synthetic), strict=True)
+    )
+
+
+def notes(outcome: Outcome) -> list[str]:
+    times = Counter(note for records in outcome.reports.values() for note in dict.fromkeys(records.notes))
+    reported = [note if count == 1 else f"{note} ({count:,} times)" for note, count in times.items()]
+    return [*dict.fromkeys(outcome.notes), *reported]
+
+
+def fingerprint(study: Study, outcome: Outcome) -> str:
+    """Equal for two rows only if their methods, data and predictions are. It keeps a rerun out of MLflow."""
+    row = outcome.row
+    stages = [[stage.key for stage in pipeline.stages()] for pipeline in row.variant.grid.values()]
+    predictions = repr(outcome.predictions.to_numpy().tolist())
+    parts = (study.experiment.name, row.identity, study.protocol.key, stages, outcome.keys, predictions)
+    return make_key("row", *parts).partition("/")[2]
+
+
+def _predictions(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    if not outcomes:
+        return pd.DataFrame()
+    table = pd.concat([outcome.predictions for outcome in outcomes], ignore_index=True)
+    rows = pd.DataFrame([outcome.row.identity for outcome in outcomes])
+    repeated = rows.loc[rows.index.repeat([len(outcome.predictions) for outcome in outcomes])].reset_index(drop=True)
+    return table.assign(**repeated, synthetic=study.synthetic)
+
+
+def _leaderboard(study: Study, outcomes: Sequence[Outcome], columns: dict[str, str]) -> pd.DataFrame:
+    lines = [
+        {
+            **outcome.row.identity,
+            **marks(study, outcome),
+            "clips": sum(len(split.test) for split in outcome.row.task.splits),
+            "seeds": len(outcome.scores),
+            **{name: value for name, value in outcome.mean_scores().items() if isinstance(name, str)},
+            **outcome.uncertainty,
+        }
+        for outcome in outcomes
+    ]
+    board = _led_by(pd.DataFrame(lines), [*IDENTITY, "rank", *_MARKS, "clips", "seeds", *columns])
+    if not lines:
+        return board
+    tasks, tallies = [task.name for task in study.tasks], [outcome.tally for outcome in outcomes]
+    return ranked(board, columns, tasks, tallies).reset_index(drop=True)
+
+
+def _trained_only(study: Study, task: Task) -> str:
+    """Stands for the clips that a task trains on and never tests, which its predictions don't show."""
+    trained, tested = (
+        {i for split in task.splits for i in getattr(split, side).tolist()} for side in ("train", "test")
+    )
+    samples = [study.samples[i] for i in trained - tested]
+    return clips_digest((s.source or s.dataset, s.subject or "", s.clip, s.label) for s in samples) if samples else ""
+
+
+def _task_groups(study: Study) -> dict[str, list[str]]:
+    groups, tasks = getattr(study.protocol.build(), "task_groups", {}), {task.name for task in study.tasks}
+    return {name: list(own) for name, own in groups.items() if tasks.issuperset(own)}
+
+
+def _led_by(table: pd.DataFrame, first: list[str]) -> pd.DataFrame:
+    return table.reindex(columns=[*first, *(column for column in table if column not in first)])
+
+
+def _resolved(study: Study) -> dict[str, Any]:
+    experiment = study.experiment
+    return {
+        "source": experiment.source,
+        "description": experiment.description,
+        "protocol": study.protocol.describe(),
+        "seeds": list(experiment.seeds),
+        "datasets": {name: stage.describe() for name, stage in study.data.sources.items()},
+        "pipelines": [
+            {
+                "pipeline": variant.pipeline,
+                "variant": variant.name,
+                "selection": variant.selection,
+                "sweep": variant.swept,
+                "tune": plain(experiment.pipelines[variant.pipeline].tune),
+                "stages": variant.settings(),
+            }
+            for variant in study.variants
+        ],
+    }
+
+
+def _data(study: Study) -> dict[str, Any]:
+    members = defaultdict(list)
+    for sample, content in zip(study.samples, study.contents, strict=True):
+        members[sample.dataset].append((sample, content))
+    return {
+        dataset: {
+            "source": pairs[0][0].source or dataset,
+            "clips": len(pairs),
+            "subjects": len({sample.subject for sample, _ in pairs} - {None}),
+            "classes": dict(sorted(Counter(sample.label for sample, _ in pairs).items())),
+            "fingerprint": make_key(
+                "data", [(s.id, s.label, plain(s.apex), content.digest) for s, content in pairs]
+            ).partition("/")[2],
+        }
+        for dataset, pairs in members.items()
+    }
