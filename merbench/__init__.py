@@ -24,7 +24,16 @@ if TYPE_CHECKING:
     from merbench.core.methods.hookspecs import Method as Method
     from merbench.core.methods.hookspecs import hookimpl as hookimpl
     from merbench.core.methods.interfaces import Adapted as Adapted
+    from merbench.core.methods.interfaces import Augmenter as Augmenter
+    from merbench.core.methods.interfaces import Classifier as Classifier
+    from merbench.core.methods.interfaces import Dataset as Dataset
+    from merbench.core.methods.interfaces import DomainAdapter as DomainAdapter
+    from merbench.core.methods.interfaces import FeatureExtractor as FeatureExtractor
+    from merbench.core.methods.interfaces import FlowEstimator as FlowEstimator
     from merbench.core.methods.interfaces import Fold as Fold
+    from merbench.core.methods.interfaces import Preprocessor as Preprocessor
+    from merbench.core.methods.interfaces import Protocol as Protocol
+    from merbench.core.methods.interfaces import Spotter as Spotter
     from merbench.core.results.files import Results as Results
     from merbench.core.results.files import load as load
     from merbench.core.targets.class_scores import classification_scores as classification_scores
@@ -35,9 +44,15 @@ __version__ = "0.1.0"
 _HOMES = {
     "Adapted": "merbench.core.methods.interfaces",
     "Array": "merbench.core.data.clips",
+    "Augmenter": "merbench.core.methods.interfaces",
+    "Classifier": "merbench.core.methods.interfaces",
     "Clip": "merbench.core.data.clips",
     "Context": "merbench.core.data.context",
+    "Dataset": "merbench.core.methods.interfaces",
+    "DomainAdapter": "merbench.core.methods.interfaces",
+    "FeatureExtractor": "merbench.core.methods.interfaces",
     "Flow": "merbench.core.data.clips",
+    "FlowEstimator": "merbench.core.methods.interfaces",
     "Fold": "merbench.core.methods.interfaces",
     "InputError": "merbench.core.data.errors",
     "Lazy": "merbench.core.data.samples",
@@ -45,8 +60,11 @@ _HOMES = {
     "Method": "merbench.core.methods.hookspecs",
     "MethodError": "merbench.core.data.errors",
     "NetworkClassifier": "merbench.nn.classifier",
+    "Preprocessor": "merbench.core.methods.interfaces",
+    "Protocol": "merbench.core.methods.interfaces",
     "Results": "merbench.core.results.files",
     "Sample": "merbench.core.data.samples",
+    "Spotter": "merbench.core.methods.interfaces",
     "classification_scores": "merbench.core.targets.class_scores",
     "create": "merbench.api",
     "dry_run": "merbench.api",

@@ -54,6 +54,9 @@ class Context:
     ----------
     classes : tuple of str
         Inside a fold, the name of each label code.
+    subjects, domains : int array or None
+        Inside a fold, an anonymous code for the person and for the database of each training row. The codes count from
+        0. They are -1 for a person who isn't known, and for an extra field that was made from no one row.
     groups : int array or None
         Inside a fold, the facial region of each feature, where the extractor says.
     illustrated : bool
@@ -68,6 +71,8 @@ class Context:
         *,
         illustrated: bool = False,
         classes: Sequence[str] = (),
+        subjects: Array | None = None,
+        domains: Array | None = None,
         groups: Array | None = None,
         uses: Collection[str] = USES,
         records: Records | None = None,
@@ -75,6 +80,9 @@ class Context:
         private: bool = False,
     ) -> None:
         self.classes = tuple(classes)
+        self.subjects = subjects
+        self.domains = domains
+        self.origins: Array | None = None
         self.groups = groups
         self.illustrated = illustrated
         self._precision = precision
@@ -107,6 +115,16 @@ class Context:
     def note(self, text: str) -> None:
         """Tell the user something, beside the leaderboard and in ``run.json``."""
         self.records.notes.append(f"{self._name}: {text}" if self._name else str(text))
+
+    def note_origins(self, rows: Sequence[int] | Array) -> None:
+        """Say, in an augmenter, what its extra fields were made from. They then keep their subjects and domains.
+
+        Parameters
+        ----------
+        rows : sequence of int
+            For each extra field, the position of a training row.
+        """
+        self.origins = np.asarray(rows)
 
     def log_metric(self, name: str, value: float, step: int = 0) -> None:
         """Add a point to a curve in MLflow, which shows the mean over folds or clips."""

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple, Protocol
 
 import pluggy
 
+from merbench.core.methods import interfaces
+
 hookspec = pluggy.HookspecMarker("merbench")
 hookimpl = pluggy.HookimplMarker("merbench")
 
@@ -40,21 +42,28 @@ class Method:
 
 
 class Kind(NamedTuple):
+    """A kind of method: its hook, what messages call it, and what its classes must offer."""
+
     hook: str
     noun: str
-    calls: tuple[str, ...]
+    interface: type
+
+    @property
+    def calls(self) -> tuple[str, ...]:
+        """The names of the methods that the interface requires."""
+        return tuple(name for name in vars(self.interface) if not name.startswith("_"))
 
 
 KINDS = {
-    "dataset": Kind("merbench_datasets", "dataset", ("samples",)),
-    "preprocess": Kind("merbench_preprocessors", "preprocessor", ("process",)),
-    "spotter": Kind("merbench_spotters", "spotter", ("spot",)),
-    "flow": Kind("merbench_flow_estimators", "flow estimator", ("estimate",)),
-    "features": Kind("merbench_feature_extractors", "feature extractor", ("extract",)),
-    "augmenter": Kind("merbench_augmenters", "augmenter", ("augment",)),
-    "adapter": Kind("merbench_domain_adapters", "domain adapter", ("adapt",)),
-    "classifier": Kind("merbench_classifiers", "classifier", ("fit", "predict")),
-    "protocol": Kind("merbench_protocols", "protocol", ("folds",)),
+    "dataset": Kind("merbench_datasets", "dataset", interfaces.Dataset),
+    "preprocess": Kind("merbench_preprocessors", "preprocessor", interfaces.Preprocessor),
+    "spotter": Kind("merbench_spotters", "spotter", interfaces.Spotter),
+    "flow": Kind("merbench_flow_estimators", "flow estimator", interfaces.FlowEstimator),
+    "features": Kind("merbench_feature_extractors", "feature extractor", interfaces.FeatureExtractor),
+    "augmenter": Kind("merbench_augmenters", "augmenter", interfaces.Augmenter),
+    "adapter": Kind("merbench_domain_adapters", "domain adapter", interfaces.DomainAdapter),
+    "classifier": Kind("merbench_classifiers", "classifier", interfaces.Classifier),
+    "protocol": Kind("merbench_protocols", "protocol", interfaces.Protocol),
 }
 
 

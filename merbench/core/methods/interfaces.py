@@ -1,6 +1,9 @@
 """The contract of each kind of stage. A plugin needs no base class: it only has to have these methods.
 
-Any method of a stage may also take an argument named ``context``, and is then given a `Context`.
+Any method of a stage may also take an argument named ``context``, and is then given a `Context`. What a class may
+declare besides is in `merbench.core.methods.traits`. A type checker can compare a class with its interface::
+
+    spotter: merbench.Spotter = MySpotter()
 """
 
 from __future__ import annotations
@@ -8,12 +11,13 @@ from __future__ import annotations
 import typing
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
-from merbench.core.data.clips import Array, Clip, Flow
-from merbench.core.data.samples import Sample
+    from merbench.core.data.clips import Array, Clip, Flow
+    from merbench.core.data.samples import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +42,16 @@ class Adapted:
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """One split, as positions in the list of samples. Folds with the same `task` are pooled into one row."""
+    """One split of the samples.
+
+    Parameters
+    ----------
+    name : str
+    train, test : sequences of int
+        Positions in the list of samples.
+    task : str, optional
+        Folds with the same task are pooled into one row.
+    """
 
     name: str
     train: Sequence[int] | Array
@@ -47,73 +60,130 @@ class Fold:
 
 
 class Dataset(typing.Protocol):
+    """Lists labelled clips."""
+
     def samples(self) -> Iterable[Sample]:
         """List every clip, quickly. Raise `InputError` for anything that the user has to mend."""
 
 
 class Preprocessor(typing.Protocol):
-    """``consumes`` is ``"clip"`` (the default) or ``"flow"``; an experiment lists the latter under ``postflow``."""
+    """Changes a clip or, with ``consumes = "flow"``, a flow. An experiment lists the latter under ``postflow``."""
 
     def process(self, x: Any, /) -> Clip | Flow:
-        """Return the same type as was given. `Clip.map` keeps the frames lazy."""
+        """Return the same type as was given.
+
+        Parameters
+        ----------
+        x : Clip or Flow
+            `Clip.map` keeps the frames lazy.
+        """
 
 
 class Spotter(typing.Protocol):
-    """Frames are grey unless ``colour = True``."""
+    """Finds the apex of a clip."""
 
     def spot(self, clip: Clip, /) -> int:
-        """Return the apex as an index into ``clip.frames``."""
+        """Return the apex as an index into the frames.
+
+        Parameters
+        ----------
+        clip : Clip
+            Its frames are grey unless the class declares ``colour = True``.
+        """
 
 
 class FlowEstimator(typing.Protocol):
-    """Frames are grey unless ``colour = True``."""
+    """Measures the motion between two frames."""
 
     def estimate(self, first: Array, second: Array, /) -> Array:
-        """Return float32 (H, W, 2), x then y in pixels, such that first[y, x] ≈ second[y + q, x + p]."""
+        """Return float32 (H, W, 2), x then y in pixels, such that first[y, x] ≈ second[y + q, x + p].
+
+        Parameters
+        ----------
+        first, second : uint8 arrays
+            They are grey unless the class declares ``colour = True``.
+        """
 
 
 class FeatureExtractor(typing.Protocol):
-    """``consumes`` is ``"flow"`` (the default), ``"clip"`` or ``"flow-sequence"`` (one flow per consecutive pair).
-
-    Optional: ``fit(extracted, y)`` and ``transform(extracted)``, which run inside each fold; ``groups(length)``, the
-    region of each feature; and for clips, ``colour = True`` and ``needs_apex = False``.
-    """
+    """Turns one clip into an array. With ``fit(extracted, y)`` and ``transform(extracted)`` it learns in each fold."""
 
     def extract(self, x: Any, /) -> Array:
-        """Return an array whose shape is the same for every clip."""
+        """Return an array whose shape is the same for every clip.
+
+        Parameters
+        ----------
+        x : Flow, Clip or list of Flow
+            As the class declares with ``consumes``: ``"flow"`` (the default), ``"clip"`` or ``"flow-sequence"``.
+        """
 
 
 class Augmenter(typing.Protocol):
+    """Adds flow fields to the training side of a fold."""
+
     def augment(self, X: Array, y: Array, rng: np.random.Generator, /) -> tuple[Array, Array]:
-        """Given the training fields (N, H, W, 2), return only the extra fields, at that size, and their labels."""
+        """Return only the extra fields, at the size of the given ones, and their labels.
+
+        Parameters
+        ----------
+        X : (N, H, W, 2) array
+            The training fields.
+        y : (N,) array
+            Their labels.
+        rng : numpy.random.Generator
+            The source of all random choices.
+        """
 
 
 class DomainAdapter(typing.Protocol):
-    """``transductive`` is taken to be True unless the adapter says that it learns nothing from `Xt`."""
+    """Brings the two sides of a fold closer. It is marked unless it declares ``transductive = False``."""
 
     def adapt(self, Xs: Array, ys: Array, Xt: Array, /) -> Adapted:
-        """Rows are samples."""
+        """Return both sides, adapted.
+
+        Parameters
+        ----------
+        Xs : (ns, features) array
+            The training rows.
+        ys : (ns,) array
+            Their labels.
+        Xt : (nt, features) array
+            The test rows.
+        """
 
 
 class Classifier(typing.Protocol):
-    """`X` is (N, features) unless ``consumes = "stacks"``, which keeps the extractor's shape. `y` is 0, 1, 2, ….
+    """Learns to name a row's class, as in scikit-learn."""
 
-    Optional: ``pairwise(A, B)`` and its name, ``pairwise_name``. The runner then computes that matrix once for all
-    folds and parameters, and hands slices of it to `fit` and `predict` as their argument ``pairwise``.
-    """
+    def fit(self, X: Any, y: Array, /) -> object:
+        """Learn from the training rows.
 
-    def fit(self, X: Array, y: Array, /) -> object: ...
+        Parameters
+        ----------
+        X : array, or dict of arrays
+            (N, features) by default. With ``consumes = "stacks"`` the rows keep the extractor's shape, and with
+            ``consumes = "inputs"`` there is such an array for each input, by its name.
+        y : (N,) array
+            The labels, as 0, 1, 2, ….
+        """
 
-    def predict(self, X: Array, /) -> Array: ...
+    def predict(self, X: Any, /) -> Array:
+        """Return a label for each row.
+
+        Parameters
+        ----------
+        X : array, or dict of arrays
+            The test rows, in the form of the training rows.
+        """
 
 
 class Protocol(typing.Protocol):
-    """Splits the samples, and is the only plugin that sees a test label.
+    """Splits the samples. It is the only plugin that sees a test label."""
 
-    Optional: ``shares_people = True`` lets one person be on both sides; ``evaluates`` is ``"classifier"`` (the
-    default), ``"spotter"`` or ``"flow"``; ``measure(sample, output)`` turns a spotter's or an estimator's output into
-    columns of the predictions; ``score(predictions)`` pools them; and ``columns`` maps the scores to show to
-    ``"high"`` or ``"low"``, whichever is better. The first column ranks the rows.
-    """
+    def folds(self, samples: Sequence[Sample], /) -> Iterable[Fold]:
+        """Give the folds.
 
-    def folds(self, samples: Sequence[Sample], /) -> Iterable[Fold]: ...
+        Parameters
+        ----------
+        samples : sequence of Sample
+        """
