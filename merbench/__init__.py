@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from merbench.api import create as create
     from merbench.api import dry_run as dry_run
+    from merbench.api import export as export
     from merbench.api import fit as fit
     from merbench.api import load_model as load_model
+    from merbench.api import prepare as prepare
     from merbench.api import run as run
+    from merbench.api import score as score
     from merbench.core.data.clips import Array as Array
     from merbench.core.data.clips import Clip as Clip
     from merbench.core.data.clips import Flow as Flow
@@ -68,11 +71,14 @@ _HOMES = {
     "classification_scores": "merbench.core.targets.class_scores",
     "create": "merbench.api",
     "dry_run": "merbench.api",
+    "export": "merbench.api",
     "fit": "merbench.api",
     "hookimpl": "merbench.core.methods.hookspecs",
     "load": "merbench.core.results.files",
     "load_model": "merbench.api",
+    "prepare": "merbench.api",
     "run": "merbench.api",
+    "score": "merbench.api",
 }
 
 if not TYPE_CHECKING:

@@ -1,8 +1,8 @@
-"""The Python face of ``merbench run``."""
+"""The Python face of the commands. Each function imports what it needs when it is called."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,15 @@ from merbench.core.methods.parameters import checked_arguments
 from merbench.core.methods.registry import Registry
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from merbench.core.experiment.reading import Experiment
     from merbench.core.results.files import Results
     from merbench.core.workflows.dry_run import Plan
+    from merbench.core.workflows.export import Exported
     from merbench.core.workflows.predict import Model
+    from merbench.core.workflows.prepare import Prepared
+    from merbench.core.workflows.session import Options
 
 ExperimentLike = str | Path | Mapping[str, Any]
 
@@ -37,10 +43,15 @@ def run(
     Parameters
     ----------
     experiment : path, bundled name or dict
+        A stored ``run.json`` is repeated, and the new results say what differs, in ``run["repeats"]``.
+    out : path
+        The folder for results, the cache and MLflow's database.
     data : dict, optional
-        The ``path`` of each named dataset.
+        The ``path`` of each named dataset. The key ``"NAME.VIEW"`` gives that of a view.
     jobs : int, optional
         The number of cores to use; all by default. With 1 the stages run in this process, where a debugger works.
+    device : str
+        "auto", "cpu", "cuda", "cuda:N" or "mps", for networks.
     plugins : paths
         Python files whose hooks offer further methods.
     cluster : str, optional
@@ -62,27 +73,20 @@ def run(
     InputError
         If the experiment or its data needs mending.
     """
-    from merbench.core.experiment.schema import read_experiment, seconds
-    from merbench.core.workflows import run as runner
+    from merbench.core.experiment.schema import seconds
+    from merbench.core.workflows import run as workflow
+    from merbench.core.workflows.rerun import StoredRun
     from merbench.report.plots import Illustrator
-    from merbench.report.progress import TerminalProgress
 
-    parsed = read_experiment(experiment, data)
+    options = replace(_options(out, plugins, jobs, device, progress), cluster=cluster, recompute=recompute)
+    earlier = StoredRun.at(experiment)
+    parsed = (
+        earlier.experiment(data or {}, options.registry, options.out) if earlier else _read(experiment, data, options)
+    )
     if timeout is not None:
         with located("--timeout"):
             parsed = replace(parsed, timeout=seconds(timeout))
-    cores = _cores(jobs)
-    return runner.run(
-        parsed,
-        Registry(plugins),
-        _folder(out),
-        cores,
-        device,
-        cluster,
-        recompute,
-        TerminalProgress(progress),
-        Illustrator(),
-    )
+    return workflow.run(parsed, options, Illustrator(), earlier)
 
 
 def dry_run(
@@ -94,14 +98,21 @@ def dry_run(
     plugins: Iterable[str | Path] = (),
     recompute: Iterable[str] = (),
 ) -> Plan:
-    """Make every check that `run` makes, count its rows and fits, and estimate its time. Nothing is written."""
-    from merbench.core.experiment.schema import read_experiment
-    from merbench.core.workflows.dry_run import plan
-    from merbench.report.progress import TerminalProgress
+    """Make every check that `run` makes, count its rows and fits, and estimate its time. Nothing is written.
 
-    return plan(
-        read_experiment(experiment, data), Registry(plugins), _folder(out), device, recompute, TerminalProgress()
-    )
+    Parameters
+    ----------
+    experiment, out, data, device, plugins, recompute
+        As for `run`.
+
+    Returns
+    -------
+    Plan
+    """
+    from merbench.core.workflows.dry_run import plan
+
+    options = replace(_options(out, plugins, 1, device), recompute=recompute)
+    return plan(_read(experiment, data, options), options)
 
 
 def fit(
@@ -115,15 +126,128 @@ def fit(
     device: str = "auto",
     plugins: Iterable[str | Path] = (),
 ) -> Model:
-    """Train one pipeline on all of an experiment's clips. `out` holds the cache; `Model.save` writes the model."""
-    from merbench.core.experiment.schema import read_experiment
-    from merbench.core.workflows import fit as fitting
-    from merbench.core.workflows.predict import Model
-    from merbench.report.progress import TerminalProgress
+    """Train one pipeline on all of an experiment's clips. `Model.save` writes the model.
 
-    row, registry = fitting.one_row(read_experiment(experiment, data), pipeline, variant), Registry(plugins)
-    saved = fitting.fit(row, registry, _folder(out), _cores(jobs), device, TerminalProgress())
-    return Model(saved, registry, allow_changed_code=True)
+    Parameters
+    ----------
+    experiment, out, data, jobs, device, plugins
+        As for `run`. Only the cache is written to `out`.
+    pipeline : str, optional
+        Which one, if there are several.
+    variant : str, optional
+        Which point of its sweep, as the leaderboard names it.
+
+    Returns
+    -------
+    Model
+    """
+    from merbench.core.workflows import fit as workflow
+    from merbench.core.workflows.predict import Model
+
+    options = _options(out, plugins, jobs, device)
+    saved = workflow.fit(_read(experiment, data, options), pipeline, variant, options)
+    return Model(saved, options.registry, allow_changed_code=True)
+
+
+def prepare(
+    experiment: ExperimentLike,
+    pipeline: str | None = None,
+    variant: str | None = None,
+    *,
+    out: str | Path = "merbench-runs",
+    data: Mapping[str, str | Path] | None = None,
+    jobs: int | None = None,
+    device: str = "auto",
+    plugins: Iterable[str | Path] = (),
+    progress: bool = True,
+) -> Prepared:
+    """Give the folds of an experiment to a training loop of your own.
+
+    Parameters
+    ----------
+    experiment, out, data, jobs, device, plugins, progress
+        As for `run`.
+    pipeline, variant : str, optional
+        As for `fit`. All the pipeline's stages run but its classifier, which it need not have.
+
+    Returns
+    -------
+    Prepared
+
+    Examples
+    --------
+    >>> data = prepare("experiment.toml", pipeline="mine")  # doctest: +SKIP
+    >>> for fold in data.folds:  # doctest: +SKIP
+    ...     fold.submit(my_model(fold.X_train, fold.y_train).predict(fold.X_test))
+    >>> data.finish("my-loop").leaderboard  # doctest: +SKIP
+    """
+    from merbench.core.workflows.choosing import without_classifier
+    from merbench.core.workflows.prepare import Prepared
+    from merbench.report.plots import Illustrator
+
+    options = _options(out, plugins, jobs, device, progress)
+    return Prepared(without_classifier(_read(experiment, data, options), pipeline, variant), options, Illustrator())
+
+
+def export(
+    experiment: ExperimentLike,
+    stage: str,
+    to: str | Path,
+    *,
+    pipeline: str | None = None,
+    variant: str | None = None,
+    input: str | None = None,
+    out: str | Path = "merbench-runs",
+    data: Mapping[str, str | Path] | None = None,
+    jobs: int | None = None,
+    device: str = "auto",
+    plugins: Iterable[str | Path] = (),
+    progress: bool = True,
+) -> Exported:
+    """Write what a pipeline makes of each clip, with a table, so that a dataset can read it back.
+
+    Parameters
+    ----------
+    experiment, out, data, jobs, device, plugins, progress
+        As for `run`. Only the cache is written to `out`.
+    stage : "apex", "frames", "flow" or "features"
+    to : path
+        A new or empty folder. For apexes it may be a ``.csv`` file, and for features an ``.npz`` or a ``.csv``.
+    pipeline, variant : str, optional
+        As for `fit`.
+    input : str, optional
+        Which of the pipeline's inputs, if it has several.
+
+    Returns
+    -------
+    Exported
+    """
+    from merbench.core.workflows import export as workflow
+
+    options = _options(out, plugins, jobs, device, progress)
+    return workflow.export(_read(experiment, data, options), stage, _folder(to), (pipeline, variant, input), options)
+
+
+def score(predictions: pd.DataFrame | str | Path, classes: Sequence[str] = ()) -> dict[str, Any] | list[dict[str, Any]]:
+    """Score anyone's predictions, and give what ``merbench score --json`` prints.
+
+    Parameters
+    ----------
+    predictions : DataFrame or path
+        With the columns label and prediction, and optionally dataset, subject and clip. A file may be an MEGC log.
+    classes : sequence of str, optional
+        The labels that may occur. By default, the true ones.
+
+    Returns
+    -------
+    dict
+        The scores, their intervals, and what the usual wrong formulas would claim. If the predictions are those of
+        several methods, a list with one for each.
+    """
+    from merbench import scoring
+
+    summaries = [row.summary() for row in scoring.score(predictions, classes)]
+    return summaries if len(summaries) > 1 else summaries[0]
 
 
 def load_model(path: str | Path, *, plugins: Iterable[str | Path] = (), allow_changed_code: bool = False) -> Model:
@@ -163,9 +287,23 @@ def _folder(out: str | Path) -> Path:
     return Path(out).expanduser().resolve()
 
 
-def _cores(jobs: int | None) -> int:
+def _options(
+    out: str | Path, plugins: Iterable[str | Path], jobs: int | None, device: str, progress: bool = True
+) -> Options:
     from joblib import cpu_count
+
+    from merbench.core.workflows.session import Options
+    from merbench.report.progress import TerminalProgress
 
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs {jobs}: give 1 or more, or leave it out to use every core")
-    return jobs or cpu_count()
+    return Options(Registry(plugins), _folder(out), jobs or cpu_count(), device, progress=TerminalProgress(progress))
+
+
+def _read(experiment: ExperimentLike, data: Mapping[str, str | Path] | None, options: Options) -> Experiment:
+    from merbench.core.experiment.reading import read_experiment
+    from merbench.core.workflows.rerun import StoredRun
+
+    if stored := StoredRun.at(experiment):
+        return stored.experiment(data or {}, options.registry, options.out)
+    return read_experiment(experiment, data)

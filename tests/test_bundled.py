@@ -8,8 +8,9 @@ from benchmarks.published_adapters import cdmer_files
 from merbench.core.cache.fingerprints import Fingerprinter
 from merbench.core.cache.store import Cache
 from merbench.core.data.progress import Progress
-from merbench.core.experiment.schema import read_experiment
-from merbench.core.experiment.study import prepare
+from merbench.core.experiment.checking import study_of
+from merbench.core.experiment.reading import read_experiment
+from merbench.core.experiment.resolver import Resolver
 from merbench.core.methods.registry import Registry
 from merbench.core.targets.class_scores import confusion, pooled_scores
 
@@ -69,7 +70,7 @@ def test_the_full_tables_fit_the_real_layouts(real_data, tmp_path):
         "cdmer-features": (cdmer_files(real_data), 272, 6 * 26),
     }  # fmt: skip
     for name, (data, clips, rows) in sizes.items():
-        study = prepare(read_experiment(name, data), Registry(), Fingerprinter(Cache(tmp_path)), Progress())
+        study = study_of(Resolver(read_experiment(name, data), Registry(), Fingerprinter(Cache(tmp_path))), Progress())
         assert (len(study.samples), len(study.rows)) == (clips, rows), name
 
 
@@ -83,6 +84,6 @@ def test_a_dry_run_estimates_the_time_from_the_longest_checkpoint(real_data, tmp
 
 
 def test_the_survey_has_every_extractor_and_every_classifier(tmp_path):
-    study = prepare(read_experiment("survey"), Registry(), Fingerprinter(Cache(tmp_path)), Progress())
+    study = study_of(Resolver(read_experiment("survey"), Registry(), Fingerprinter(Cache(tmp_path))), Progress())
     for kind in ("features", "classifier"):
         assert {s.name for s in study.stages if s.kind == kind} == {e.method.name for e in Registry().of_kind(kind)}

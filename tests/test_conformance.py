@@ -143,7 +143,7 @@ CAUGHT = [
     ("classifier", "Hurried", "estimates its time", "not -1"),
     ("classifier", "Scheduled", "pauses where a plain fit would end", "schedule"),
     ("classifier", "Centred", "takes slices of its pairwise matrix", "its two rows alone"),
-    ("classifier", "Needy", "declares known needs", "'landmark'"),
+    ("classifier", "Needy", "builds with its defaults", "'landmark'"),
     ("features", "Misgrouped", "names each feature's region", "each of the 2 features"),
     ("features", "Showing", "draws its pictures", "illustrated"),
     ("spotter", "Endless", "finds intervals", "a first and a last index"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from merbench.core.experiment.schema import read_experiment
+from merbench.core.experiment.reading import read_experiment
 from merbench.core.methods.registry import Registry
 
 ROOT = Path(__file__).parents[1]

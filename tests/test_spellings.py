@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from merbench import InputError
 from merbench.core.data.identity import clips_digest, loose, name_key
 from merbench.core.data.progress import Progress
-from merbench.core.experiment.schema import read_experiment
+from merbench.core.experiment.reading import read_experiment
 from merbench.core.methods.registry import Registry
 from merbench.core.workflows.inspect import Inspector
 from merbench.scoring.scores import score

@@ -30,7 +30,7 @@ def data(
 
     The exit status is 0 if a run could go ahead, and 2 if not.
     """
-    from merbench.core.experiment.schema import read_experiment
+    from merbench.core.experiment.reading import read_experiment
     from merbench.core.methods.registry import Registry
     from merbench.core.results.folders import check_picture
     from merbench.core.workflows.inspect import Inspector

@@ -19,8 +19,8 @@ CAUTION = "merbench is a research tool. It sorts facial motion into a database's
 
 @click.command()
 @click.argument("experiment", default="demo")
-@click.option("--pipeline", help="Which one, if there are several.")
-@click.option("--variant", help='Which point of its sweep, as the leaderboard names it: "flow=tvl1".')
+@options.pipeline
+@options.variant
 @click.option(
     "--model", type=click.Path(dir_okay=False, path_type=Path), help="[default: OUT/EXPERIMENT/PIPELINE.merbench]"
 )
@@ -58,28 +58,49 @@ def fit(experiment: str, model: Path | None, **settings: Any) -> None:
     metavar="FILE.png",
     help="Draw onset, apex and motion.",
 )
+@click.option(
+    "--view",
+    "views",
+    multiple=True,
+    metavar="NAME=PATH",
+    callback=options.places_by_name,
+    help="The clip's content in another view that the model reads.",
+)
+@click.option(
+    "--landmarks", type=click.Path(dir_okay=False, path_type=Path), help="The points on the clip's first frame."
+)
 @click.option("--allow-changed-code", is_flag=True, help="Go on although a plugin has changed since the training.")
 @options.plugins
 def predict(
     model: Path, videos: tuple[Path, ...], as_json: bool, onset: int | None, offset: int | None,
-    cropped: bool, picture: Path | None, allow_changed_code: bool, plugins: list[str],
+    cropped: bool, picture: Path | None, views: dict[str, str], landmarks: Path | None,
+    allow_changed_code: bool, plugins: list[str],
 ) -> None:  # fmt: skip
     """Find the face and the apex in each video or folder of frames, and name its class.
 
     Each should hold one expression, starting from a neutral face. This is a research tool, and can't detect lies.
     """
     from merbench.core.results.folders import check_picture
+    from merbench.landmark_files import read_landmarks
     from merbench.media import read_any
     from merbench.report.data import write_contact_sheet
     from merbench.report.terminal import console, table
 
+    if (views or landmarks) and len(videos) > 1:
+        raise InputError("--view and --landmarks are about one clip, so give one VIDEO")
     if picture:
         check_picture(picture)
     trained, answers = merbench.load_model(model, plugins=plugins, allow_changed_code=allow_changed_code), {}
     for video in videos:
         try:
             content = read_any(video, trained.header["form"], onset, offset)
-            answers[video] = trained.predict(content, cropped=cropped, picture=picture is not None)
+            if landmarks and isinstance(content, merbench.Clip):
+                content = content.replace(landmarks=read_landmarks(landmarks, 0, len(content)))
+            others = {
+                name: read_any(Path(path), trained.forms.get(name, trained.header["form"]), onset, offset)
+                for name, path in views.items()
+            }
+            answers[video] = trained.predict(content, views=others, cropped=cropped, picture=picture is not None)
         except (InputError, MethodError) as error:
             click.echo(f"error: {video}: {error}", err=True)
     synthetic, classes = trained.header["synthetic"], trained.header["classes"]

@@ -7,12 +7,13 @@ import click
 DEFAULT_OUT = Path("merbench-runs")
 
 
-def _places(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+def places_by_name(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    """Read a repeated NAME=PATH."""
     places = {}
     for value in values:
         name, _, path = value.partition("=") if "=" in value else ("", "", value)
         if not path or name in places:
-            raise click.BadParameter(f"write NAME=PATH, once for each dataset, not {value!r}")
+            raise click.BadParameter(f"write NAME=PATH, once for each name, not {value!r}")
         places[name] = path
     return places
 
@@ -28,11 +29,13 @@ data = click.option(
     "--data",
     multiple=True,
     metavar="NAME=PATH",
-    callback=_places,
-    help="Where a dataset is. NAME.OPTION=PATH sets another of its paths.",
+    callback=places_by_name,
+    help="Where a dataset is. NAME.OPTION=PATH sets another of its paths, or a view.",
 )
 plugins = click.option(
     "--plugin", "plugins", multiple=True, metavar="FILE.py", help="A Python file that offers more methods."
 )
 jobs = click.option("--jobs", type=int, metavar="N", help="How many cores to use.  [default: all]")
 device = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:N or mps.")
+pipeline = click.option("--pipeline", help="Which one, if there are several.")
+variant = click.option("--variant", help='Which point of its sweep, as the leaderboard names it: "flow=tvl1".')

@@ -79,9 +79,10 @@ def score(file: Path, as_json: bool, classes: str, out: Path | None, name: str |
         click.echo(json.dumps(summaries if len(rows) > 1 else summaries[0], indent=1))
     for s in summaries * (not as_json):
         click.secho(f"{row_name(s)}: {s['task']}, {s['clips']} clips, {s['subjects'] or 'no'} subjects", bold=True)
-        for title, key in (("UF1", "uf1"), ("UAR", "uar")):
-            click.echo(f"  {title:<9} {s[key]:.4f}  (95%: {s[key + '_low']:.2f}–{s[key + '_high']:.2f})")
-        click.echo(f"  Accuracy  {s['accuracy']:.4f}\n  The common wrong formulas would have claimed:")
+        for key, title in rows[0].target.titles.items():
+            interval = f"  (95%: {s[key + '_low']:.2f}–{s[key + '_high']:.2f})" if f"{key}_low" in s else ""
+            click.echo(f"  {title:<9} {s[key]:.4f}{interval}")
+        click.echo("  The common wrong formulas would have claimed:")
         for key in filter(s.__contains__, _WRONG):
             click.echo(f"    {s[key]:.4f}  {_WRONG[key]}")
         for note in s["notes"]:

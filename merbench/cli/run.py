@@ -47,8 +47,8 @@ def run(
 ) -> None:
     """Run an experiment and print its leaderboard.
 
-    EXPERIMENT is a TOML file or a bundled name (merbench list experiments); the default is demo. The exit status is 1
-    if a row failed, and 2 for bad input.
+    EXPERIMENT is a TOML file or a bundled name (merbench list experiments); the default is demo. A stored run.json is
+    repeated, and what differs from it is listed. The exit status is 1 if a row failed, and 2 for bad input.
     """
     from merbench.report.terminal import show_plan, show_results
 

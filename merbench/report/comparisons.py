@@ -19,6 +19,7 @@ from merbench.core.evaluation.ranking import ranked
 from merbench.core.evaluation.uncertainty import Tally
 from merbench.core.experiment.selection_rules import is_oracle
 from merbench.core.results.files import IDENTITY, Results, load
+from merbench.core.targets.base import Target, TrainedTarget
 from merbench.report import published
 from merbench.report.terminal import row_name
 
@@ -54,6 +55,7 @@ class Comparison:
     """Rows with the same clips, labels and protocol. `board` has a line for each, and `entry` is None if published."""
 
     title: str
+    target: Target
     columns: dict[str, str]
     synthetic: bool
     board: pd.DataFrame
@@ -101,24 +103,23 @@ def _entries(results: Results) -> Iterator[Entry]:
     sources = {name: data["source"] for name, data in results.run["data"].items()}
     # In one order and one spelling, so that rows from different runs pair up.
     own = results.predictions.assign(source=lambda table: table["dataset"].map(sources))
-    for column in ("source", "subject", "clip", "label", "prediction"):
-        if column != "prediction" or results.run["evaluates"] == "classifier":
-            own[f"loose {column}"] = own[column].map({name: loose(name) for name in own[column].unique()})
+    target = results.target if isinstance(results.target, TrainedTarget) else None
+    for column in ("source", "subject", "clip", "label", *(["prediction"] if target else [])):
+        own[f"loose {column}"] = own[column].map({name: loose(name) for name in own[column].unique()})
     own = own.sort_values(["seed", "loose source", "loose subject", "loose clip"], kind="stable")
-    positions, classified = own.groupby(IDENTITY).indices, results.run["evaluates"] == "classifier"
-    columns = [
-        own[name].to_numpy(dtype=str)
-        for name in ("person", "loose label", "loose prediction", "seed")[: 4 * classified]
-    ]
+    positions = own.groupby(IDENTITY).indices
+    tallied = ("person", "loose label", "loose prediction", "seed") if target else ()
+    columns = [own[name].to_numpy(dtype=str) for name in tallied]
     for line in results.leaderboard.to_dict("records"):
         identity, tally = tuple(line[key] for key in IDENTITY), None
-        if classified:
+        if target:
             people, labels, guesses, seeds = (column[positions[identity]] for column in columns)
             tally = Tally.of_arrays(
                 np.where(people == "", "", pd.factorize(people)[0].astype(str)),
                 labels,
                 guesses,
                 seeds,
+                target,
                 random=records[identity]["random"],
             )
         yield Entry(row_name(line), results, line, records[identity], own, positions[identity], tables, tally)
@@ -130,7 +131,7 @@ def _key(entry: Entry) -> tuple[str, ...]:
     protocol, clips = run["experiment"]["protocol"], first[["source", "subject", "clip", "label"]].to_numpy()
     folds = pd.factorize(first["fold"])[0].astype(str)
     # Where nothing is trained, the protocol's settings are the scoring rule.
-    rule = "" if run["evaluates"] == "classifier" else repr(sorted(protocol.items()))
+    rule = "" if isinstance(entry.results.target, TrainedTarget) else repr(sorted(protocol.items()))
     return protocol["use"], clips_digest(clips), run["trained_only"][entry.line["task"]], clips_digest([folds]) + rule
 
 
@@ -148,11 +149,11 @@ def _comparison(key: tuple[str, ...], entries: list[Entry]) -> Comparison:
     board = pd.concat(
         [
             ranked(board[scored], columns, [""], tallies),
-            board[~scored].sort_values("accuracy", ascending=False) if not scored.all() else None,
+            board[~scored].sort_values(list(columns)[-1], ascending=False) if not scored.all() else None,
         ]
     )
     ours = board["entry"].notna()
     board["leads"] = ours & (ours.groupby(board["selection"].map(is_oracle)).cumsum() == 1)
     datasets = ", ".join(first.predictions["dataset"].unique())
     title = f"{known.title or datasets}: {first.line['task']}, {count(first.line['clips'], 'clip')}"
-    return Comparison(title, columns, bool(first.line["synthetic"]), board, known.sweeps)
+    return Comparison(title, first.results.target, columns, bool(first.line["synthetic"]), board, known.sweeps)

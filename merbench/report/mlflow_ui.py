@@ -80,7 +80,11 @@ def serving(
 
 def _table_view(results: Results) -> str:
     """MLflow takes a table's columns from a shared view alone, and without one shows no score."""
-    scores = [name for name in (*results.run["columns"], "uf1_low", "uf1_high") if name in results.leaderboard]
+    scores = [
+        name
+        for name in (*results.run["columns"], *(f"{results.target.ranks_by}_{end}" for end in ("low", "high")))
+        if name in results.leaderboard
+    ]
     columns = [*(f"metrics.`{name}`" for name in scores), "params.`variant`", "tags.`selection`"]
     score, better = next(iter(results.run["columns"].items()))
     return json.dumps({"orderByKey": f"metrics.`{score}`", "orderByAsc": better == "low", "selectedColumns": columns})

@@ -66,20 +66,22 @@ def _section(comparison: Comparison) -> dict[str, Any]:
 
 def _ranking(comparison: Comparison, oracle: bool, rows: pd.DataFrame) -> dict[str, Any]:
     """The bars of one comparison share a scale."""
-    ends = comparison.board.reindex(columns=["uf1", "uf1_low", "uf1_high"]).to_numpy(dtype=float)
+    score = next(iter(comparison.columns))
+    parts = {"score": score, "low": f"{score}_low", "high": f"{score}_high"}
+    ends = comparison.board.reindex(columns=list(parts.values())).to_numpy(dtype=float)
     low, high = (np.nanmin(ends) - 0.01, np.nanmax(ends) + 0.01) if np.isfinite(ends).any() else (0, 1)
     lines = rows.to_dict("records")
     for line in lines:
         line["bar"] = {
-            c: round(200 * (line[c] - low) / (high - low), 1)
-            for c in ("uf1", "uf1_low", "uf1_high")
+            part: round(200 * (line[c] - low) / (high - low), 1)
+            for part, c in parts.items()
             if tables.known(line.get(c))
         }
     return {
         "oracle": oracle,
         "columns": tables.score_columns(comparison, rows),
         "lines": lines,
-        "bars": "uf1_low" in rows,
+        "bars": parts["low"] in rows,
     }
 
 
@@ -97,7 +99,7 @@ def _grid(
 
 def _pairwise(comparison: Comparison) -> dict[str, Any] | None:
     honest = [(e.name, e.tally) for e in comparison.entries if e.tally and not is_oracle(e.line["selection"])]
-    if len(honest) < 2 or next(iter(comparison.columns)) != "uf1":
+    if len(honest) < 2 or next(iter(comparison.columns)) != comparison.target.ranks_by:
         return None
     p = differences([tally for _, tally in honest], DETAILED).pairs
 
@@ -107,7 +109,8 @@ def _pairwise(comparison: Comparison) -> dict[str, Any] | None:
         return _cell("<0.001" if p[i, j] < 0.001 else f"{p[i, j]:.3f}", 0.7 * (p[i, j] < LEVEL))
 
     rows = [(f"{i + 1}. {honest[i][0]}", [cell(i, j) for j in range(1, len(p))]) for i in range(len(p))]
-    note = "The p-value of each gap in UF1, which allows for all the rows of the ranking. Dark cells are below 0.05."
+    title = comparison.target.titles[comparison.target.ranks_by]
+    note = f"The p-value of each gap in {title}, which allows for all rows of the ranking. Dark cells are below 0.05."
     return _grid("Pairwise tests", note, "", [str(j + 1) for j in range(1, len(p))], rows)
 
 
@@ -115,12 +118,12 @@ def _by_database(comparison: Comparison, entries: list[Entry]) -> dict[str, Any]
     if not entries:
         return None
     names = dict(zip(entries[0].predictions["loose source"], entries[0].predictions["dataset"], strict=True))
-    scores = {}
+    scores, shown = {}, dict(list(comparison.target.titles.items())[:2])
     for entry in entries:
         own = entry.part("scores").query("scope == 'dataset'").groupby(["name", "metric"])["value"].mean()
         sources = {name: data["source"] for name, data in entry.results.run["data"].items()}
         scores[entry.name] = {
-            names[loose(sources[name])]: (own[name, "uf1"], own[name, "uar"]) for name in own.index.unique(0)
+            names[loose(sources[name])]: [own[name, metric] for metric in shown] for name in own.index.unique(0)
         }
     datasets = list(scores[entries[0].name])
     if len(datasets) < 2:
@@ -134,7 +137,7 @@ def _by_database(comparison: Comparison, entries: list[Entry]) -> dict[str, Any]
         (name, [_cell(f"{v:.3f}", v) for dataset in datasets for v in own[dataset]]) for name, own in scores.items()
     ]
     return _grid(
-        "By database", "", "", [f"{dataset} {score}" for dataset in datasets for score in ("UF1", "UAR")], rows
+        "By database", "", "", [f"{dataset} {score}" for dataset in datasets for score in shown.values()], rows
     )
 
 
@@ -185,12 +188,15 @@ def _sweeps(comparison: Comparison) -> Iterator[dict[str, Any]]:
         shares = (values - values.min()) / (np.ptp(values) or 1)
         rows: dict[str, dict[str, Cell]] = defaultdict(dict)
         for entry, value, share in zip(entries, values, shares if better == "high" else 1 - shares, strict=True):
-            point: list[str] = [*entry.settings["sweep"].values(), *[tables.column_title(score)] * (len(keys) == 1)]
+            point: list[str] = [
+                *entry.settings["sweep"].values(),
+                *[tables.column_title(score, comparison.target)] * (len(keys) == 1),
+            ]
             rows[", ".join(point[:-1])][point[-1]] = _cell(f"{value:.3f}", 0.9 * share)
         columns = list({column: None for row in rows.values() for column in row})
         corner = keys[0] if len(keys) == 1 else f"{', '.join(keys[:-1])} ↓  {keys[-1]} →"
         lines = [(name, [row.get(column, _cell("")) for column in columns]) for name, row in rows.items()]
-        yield _grid(f"{pipeline}: {tables.column_title(score)}", "", corner, columns, lines)
+        yield _grid(f"{pipeline}: {tables.column_title(score, comparison.target)}", "", corner, columns, lines)
 
 
 def _curves(entry: Entry) -> Iterator[dict[str, Any]]:

@@ -14,6 +14,8 @@ from merbench import motion, pictures
 from merbench.core.data.clips import Array, Flow
 from merbench.core.data.context import to_png
 from merbench.core.targets.class_scores import confusion
+from merbench.core.targets.classes import CLASSES
+from merbench.core.targets.known import TARGETS
 from merbench.report.comparisons import comparisons
 from merbench.report.page import html
 from merbench.report.sketches import confusion_picture, domains_picture
@@ -40,7 +42,7 @@ class Illustrator:
         return html(comparisons([results]))
 
     def row(self, pending: PendingRun) -> dict[str, bytes]:
-        if pending.tags["evaluates"] != "classifier":
+        if TARGETS[pending.tags["evaluates"]] is not CLASSES:
             return {}
         lines = list(csv.DictReader(io.StringIO(pending.predictions)))
         classes, counts = confusion([line["label"] for line in lines], [line["prediction"] for line in lines])

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from merbench.core.results.folders import MARKER
+from merbench.core.targets.base import Target
 from merbench.report.comparisons import Comparison
 from merbench.report.terminal import MARKS, SYNTHETIC, heading, untested_lines, verdict
 
@@ -19,7 +20,7 @@ KEY = (
     "subject), and ? one that was not tested. T marks a transductive row, P one whose sides share people, and W one "
     "that starts from weights of unknown origin. 95% is the interval from resampling subjects and seeds, "
     "and ± the standard deviation over seeds. F is 2PR/(P+R) of the mean precision and recall. Last and Median are "
-    "the UF1 without peeking: of the last checkpoint, and of the median grid point."
+    "the first score without peeking: of the last checkpoint, and of the median grid point."
 )
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
@@ -35,12 +36,15 @@ def known(value: Any) -> bool:
 
 def score_columns(comparison: Comparison, rows: pd.DataFrame) -> list[str]:
     """F is shown only beside published rows that have nothing else."""
-    extra = ["f_measure"] * bool(rows["rank"].isna().any()) + ["uf1_last", "uf1_median"]
+    extra = ["f_measure"] * bool(rows["rank"].isna().any()) + [
+        f"{comparison.target.ranks_by}_{point}" for point in ("last", "median")
+    ]
     return [*comparison.columns, *(column for column in extra if column in rows and rows[column].notna().any())]
 
 
-def column_title(column: str) -> str:
-    return {"f_measure": "F", "uf1_last": "Last", "uf1_median": "Median"}.get(column, heading(column))
+def column_title(column: str, target: Target) -> str:
+    short = {"f_measure": "F", f"{target.ranks_by}_last": "Last", f"{target.ranks_by}_median": "Median"}
+    return short.get(column, heading(column, target))
 
 
 def rank_text(row: dict[str, Any]) -> str:
@@ -52,12 +56,12 @@ def selection_text(row: dict[str, Any]) -> str:
 
 
 def score_text(row: dict[str, Any], column: str) -> str:
-    spread = f" ±{row['uf1_std']:.3f}" if column == "uf1" and known(row.get("uf1_std")) else ""
+    spread = f" ±{std:.3f}" if known(std := row.get(f"{column}_std")) else ""
     return f"{row[column]:.4f}{spread}" if known(row.get(column)) else ""
 
 
-def interval_text(row: dict[str, Any]) -> str:
-    return f"{row['uf1_low']:.2f}–{row['uf1_high']:.2f}" if known(row.get("uf1_low")) else ""
+def interval_text(row: dict[str, Any], column: str) -> str:
+    return f"{low:.2f}–{row[f'{column}_high']:.2f}" if known(low := row.get(f"{column}_low")) else ""
 
 
 def citations(comparison: Comparison) -> list[str]:
@@ -72,11 +76,16 @@ def cells(comparison: Comparison, rows: pd.DataFrame) -> list[list[str]]:
     """The header, and a line for each row. The first three columns are text."""
     columns, sources = score_columns(comparison, rows), citations(comparison)
     first, others = columns[0], columns[1:]
-    interval = bool("uf1_low" in rows and rows["uf1_low"].notna().any())
-    lines = [["#", "Method", "Selection", column_title(first), *["95%"][:interval], *map(column_title, others)]]
+    interval = bool(f"{first}_low" in rows and rows[f"{first}_low"].notna().any())
+    titles = [column_title(column, comparison.target) for column in columns]
+    lines = [["#", "Method", "Selection", titles[0], *["95%"][:interval], *titles[1:]]]
     for row in rows.to_dict("records"):
         name = row["name"] + ("" if row["entry"] else f", published ({sources.index(row['citation']) + 1})")
-        scores = [score_text(row, first), *[interval_text(row)][:interval], *(score_text(row, c) for c in others)]
+        scores = [
+            score_text(row, first),
+            *[interval_text(row, first)][:interval],
+            *(score_text(row, c) for c in others),
+        ]
         lines.append([rank_text(row), name, selection_text(row), *scores])
     return lines
 

@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from merbench.core.results.files import Results
+    from merbench.core.targets.base import Target
     from merbench.core.workflows.dry_run import Plan
 
 MAX_LINES = 40
 SYNTHETIC = "SYNTHETIC DATA: drawn faces. These scores say nothing about real micro-expressions."
-HEADINGS = {"uf1": "UF1", "uar": "UAR", "accuracy": "Accuracy"}
 MARKS = {
     "transductive": ("T", "transductive: an adapter learned from the unlabelled test data"),
     "shared_people": ("P", "the training and test sides share people"),
@@ -60,11 +60,7 @@ def show_results(results: Results) -> None:
             screen.print(
                 f"\n{_title(results, f'{task}, ' + count(rows['clips'].iloc[0], 'clip'), bool(peeked))}", style="bold"
             )
-            screen.print(
-                _leaderboard(
-                    rows.head(MAX_LINES), list(results.run["columns"]), _by_dataset(results, task, screen.width)
-                )
-            )
+            screen.print(_leaderboard(rows.head(MAX_LINES), results, _by_dataset(results, task, screen.width)))
             if len(rows) > MAX_LINES:
                 screen.print(f"… and {count(len(rows) - MAX_LINES, 'more row')} in leaderboard.csv")
     screen.print()
@@ -84,6 +80,15 @@ def show_results(results: Results) -> None:
         screen.print(f"Failed: {failure}", style="red", soft_wrap=True)
     if any(row["traceback"] for row in results.failures):
         screen.print("The tracebacks are in run.json.")
+    if repeats := results.run.get("repeats"):
+        lines = repeats["differences"]
+        screen.print(
+            f"\n{'What' if lines else 'Nothing'} differs from {repeats['of']}{':' if lines else '.'}", soft_wrap=True
+        )
+        for line in lines[:MAX_LINES]:
+            screen.print(f"  {line}", soft_wrap=True)
+        if len(lines) > MAX_LINES:
+            screen.print(f"  … and {len(lines) - MAX_LINES:,} more in run.json")
 
 
 def verdict(row: Mapping[str, Any]) -> str:
@@ -118,8 +123,10 @@ def _show_by_task(screen: Console, results: Results) -> None:
     board, wide = results.leaderboard, results.by_task()
     shared = set(board.loc[board["shared_people"], "task"])
     for (peeked, score), rows in wide.groupby([_peeked(wide), "score"], sort=False):
-        rows, percent = rows.head(MAX_LINES), score.partition("_")[0] in HEADINGS
-        screen.print(f"\n{_title(results, heading(score) + ' in %' * percent, bool(peeked))}", style="bold")
+        rows, percent = rows.head(MAX_LINES), score.partition("_")[0] in results.target.titles
+        screen.print(
+            f"\n{_title(results, heading(score, results.target) + ' in %' * percent, bool(peeked))}", style="bold"
+        )
         names = [
             row_name(row) + " T" * row["transductive"] + " W" * row["unknown_weights"] for _, row in rows.iterrows()
         ]
@@ -141,10 +148,10 @@ def _show_by_task(screen: Console, results: Results) -> None:
         screen.print(f"Each table shows up to {MAX_LINES} methods. All are in by-task.csv.")
 
 
-def heading(score: str) -> str:
+def heading(score: str, target: Target) -> str:
     name, _, point = score.partition("_")
     beside = {"median": " of the median grid point", "last": " at the last checkpoint"}
-    return HEADINGS[name] + beside.get(point, "") if name in HEADINGS and point in ("", *beside) else score
+    return target.titles[name] + beside.get(point, "") if name in target.titles and point in ("", *beside) else score
 
 
 def row_name(row: Mapping[str, Any]) -> str:
@@ -187,7 +194,7 @@ def _by_dataset(results: Results, task: str, width: int) -> pd.DataFrame:
     return wide if 1 < len(wide.columns) <= 4 and width >= 110 else wide.iloc[:, :0]
 
 
-def _leaderboard(rows: pd.DataFrame, scores: list[str], by_dataset: pd.DataFrame) -> Table:
+def _leaderboard(rows: pd.DataFrame, results: Results, by_dataset: pd.DataFrame) -> Table:
     columns: dict[str, Any] = {
         "#": [f"{verdict(row) * (row['rank'] > 1)}{row['rank']}" for row in rows.to_dict("records")],
         "Pipeline": rows["pipeline"],
@@ -196,20 +203,21 @@ def _leaderboard(rows: pd.DataFrame, scores: list[str], by_dataset: pd.DataFrame
         columns["Variant"] = rows["variant"].replace("default", "")
     marks = [[mark for column, (mark, _) in MARKS.items() if row[column]] for _, row in rows.iterrows()]
     columns["Selection"] = [" ".join([rule, *letters]) for rule, letters in zip(rows["selection"], marks, strict=True)]
-    numbers = {heading(name): rows[name] for name in scores}
-    for column, name in (("uf1_last", "UF1\nlast epoch"), ("uf1_median", "UF1\nmedian point")):
+    numbers = {heading(name, results.target): rows[name] for name in results.run["columns"]}
+    main, title = results.target.ranks_by, heading(results.target.ranks_by, results.target)
+    for column, name in ((f"{main}_last", f"{title}\nlast epoch"), (f"{main}_median", f"{title}\nmedian point")):
         if column in rows and rows[column].notna().any():
             numbers[name], by_dataset = rows[column], by_dataset.iloc[:, :0]
     parts = by_dataset.reindex(list(zip(rows["pipeline"], rows["variant"], strict=True)))
     numbers |= {f"{dataset}\n{next(iter(numbers))}": parts[dataset] for dataset in parts}
     columns |= {name: [f"{value:.4f}" * (value == value) for value in values] for name, values in numbers.items()}
-    if "uf1_low" in rows and "UF1" in columns:
-        spreads = [f" ±{std:.3f}" * (std == std) for std in rows["uf1_std"]]
-        ranges = [f"{low:.2f}–{high:.2f}" for low, high in zip(rows["uf1_low"], rows["uf1_high"], strict=True)]
+    if f"{main}_low" in rows and title in columns:
+        spreads = [f" ±{std:.3f}" * (std == std) for std in rows[f"{main}_std"]]
+        ranges = [f"{low:.2f}–{high:.2f}" for low, high in zip(rows[f"{main}_low"], rows[f"{main}_high"], strict=True)]
         names = list(columns)
-        names.insert(names.index("UF1") + 1, "95%")
+        names.insert(names.index(title) + 1, "95%")
         columns |= {
-            "UF1": [value + spread for value, spread in zip(columns["UF1"], spreads, strict=True)],
+            title: [value + spread for value, spread in zip(columns[title], spreads, strict=True)],
             "95%": ranges,
         }
         columns = {name: columns[name] for name in names}

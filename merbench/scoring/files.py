@@ -8,6 +8,8 @@ import pandas as pd
 from merbench.core.results.files import IDENTITY, unquoted
 from merbench.tables import Sheet, find_table, heading_key, headings_of, one_error, read_sheets
 
+# What a DataFrame is called, in messages and as a method.
+FRAME = Path("predictions")
 _NAMES = ("dataset", "subject", "clip")
 _OPTIONAL = (*_NAMES, "seed", "fold", "person", "synthetic", *IDENTITY)
 
@@ -24,7 +26,18 @@ def read_predictions(path: Path) -> pd.DataFrame:
                 columns=["place", "label", "prediction", *_OPTIONAL], fill_value=""
             )
     split = [sheet for sheet in sheets if sheet.separator != " "] or read_sheets(path)
-    table = find_table(split, ("label", "prediction"), optional=_NAMES)
+    return _columns(split)
+
+
+def read_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """As `read_predictions`. In messages, a line is a row's position, counted from 0."""
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    cells = frame.astype(object).where(frame.notna(), "").map(lambda cell: str(cell).strip()).to_numpy().tolist()
+    return _columns([Sheet(FRAME, [(-1, list(map(str, frame.columns))), *enumerate(cells)])])
+
+
+def _columns(sheets: list[Sheet]) -> pd.DataFrame:
+    table = find_table(sheets, ("label", "prediction"), optional=_NAMES)
     # A blank in a column that says whose clip it is would silently make a subject of its own.
     needed = ["label", "prediction", *(c for c in _NAMES if any(record.get(c) for record in table.records))]
     if problems := [problem for record in table.records if (problem := record.lacking(needed))]:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from merbench.core.data.errors import some
@@ -16,9 +15,10 @@ from merbench.core.data.identity import clips_digest, loose, name_key
 from merbench.core.data.spellings import doubtful_names, one_spelling
 from merbench.core.evaluation.uncertainty import Tally
 from merbench.core.results.files import IDENTITY
-from merbench.core.targets.class_scores import ScoreName, class_scores, classification_scores, confusion
+from merbench.core.targets.base import ScoreName, TrainedTarget
+from merbench.core.targets.classes import CLASSES
 from merbench.report.published import official_lists
-from merbench.scoring.files import read_predictions
+from merbench.scoring.files import FRAME, read_frame, read_predictions
 from merbench.tables import one_error
 
 
@@ -32,6 +32,7 @@ class Scored:
     scores: dict[str, float]
     missing_clips: int | None
     notes: list[str]
+    target: TrainedTarget = CLASSES
 
     def summary(self) -> dict[str, Any]:
         first = self.predictions[self.predictions["seed"] == next(iter(self.by_seed))]
@@ -43,10 +44,11 @@ class Scored:
         return self.identity | sizes | self.scores | {"missing_clips": self.missing_clips, "notes": self.notes}
 
 
-def score(file: str | Path, classes: Sequence[str] = ()) -> list[Scored]:
+def score(file: pd.DataFrame | str | Path, classes: Sequence[str] = ()) -> list[Scored]:
     """One result for each method in the file. `classes` are the labels that may occur; by default, the true ones."""
-    path = Path(file).expanduser()
-    table = read_predictions(path)
+    path = FRAME if isinstance(file, pd.DataFrame) else Path(file).expanduser()
+    table = read_frame(file) if isinstance(file, pd.DataFrame) else read_predictions(path)
+    classes = [str(label) for label in classes]
     defaults = {"pipeline": path.stem, "variant": "default", "selection": "unknown", "seed": "0"}
     table = table.assign(**{column: table[column].replace("", value) for column, value in defaults.items()})
     table["seed"] = table["seed"].map(name_key)
@@ -63,15 +65,15 @@ def _scored(table: pd.DataFrame, classes: Sequence[str], *, ours: bool) -> Score
     problems = _settle_labels(table, classes, official["classes"] if composite and not classes else (), ours=ours)
     if problems := problems + _settle_clips(table, ours=ours):
         raise one_error(problems)
-    table = table.sort_values(["seed", "order"])
-    by_seed = {int(seed): classification_scores(own) | _wrong_formulas(own) for seed, own in table.groupby("seed")}
+    table, target = table.sort_values(["seed", "order"]), CLASSES
+    by_seed = {int(seed): target.scores(own) | target.common_mistakes(own) for seed, own in table.groupby("seed")}
     scores = {
         name: statistics.fmean(own[name] for own in by_seed.values())
         for name in next(iter(by_seed.values()))
         if isinstance(name, str)
     }
     if len(by_seed) > 1:
-        scores["uf1_std"] = statistics.stdev(own["uf1"] for own in by_seed.values())
+        scores[f"{target.ranks_by}_std"] = statistics.stdev(own[target.ranks_by] for own in by_seed.values())
     missing, notes = _coverage(table[table["seed"] == next(iter(by_seed))], official) if composite else (None, [])
     clips = table["label"].value_counts() // len(by_seed)
     if strays := [label for label in clips.index[clips == 1] if label not in set(table["prediction"])]:
@@ -81,7 +83,12 @@ def _scored(table: pd.DataFrame, classes: Sequence[str], *, ours: bool) -> Score
         )
     identity = {key: table[key].iloc[0] for key in IDENTITY}
     return Scored(
-        identity, table.drop(columns=["place", "order"]), by_seed, scores | Tally.of(table).intervals(), missing, notes
+        identity,
+        table.drop(columns=["place", "order"]),
+        by_seed,
+        scores | Tally.of(table, target).intervals(),
+        missing,
+        notes,
     )
 
 
@@ -140,18 +147,6 @@ def _settle_clips(table: pd.DataFrame, *, ours: bool) -> list[str]:
         problems.append(f"{table['place'].iloc[0]}: its seeds don't all have the same clips and labels")
     table["order"] = pd.factorize(ids)[0]
     return problems
-
-
-def _wrong_formulas(table: pd.DataFrame) -> dict[ScoreName, float]:
-    counts = confusion(table["label"], table["prediction"])[1]
-    wrong: dict[ScoreName, float] = {
-        "micro_f1": float(np.trace(counts) / counts.sum()),
-        "macro_precision": float(class_scores(counts)["precision"][counts.any(axis=1)].mean()),
-    }
-    if table["fold"].nunique() > 1:
-        folds = (confusion(own["label"], own["prediction"])[1] for _, own in table.groupby("fold"))
-        wrong["fold_mean_f1"] = statistics.fmean(class_scores(counts)["f1"].mean() for counts in folds)
-    return wrong
 
 
 def _coverage(table: pd.DataFrame, official: dict[str, Any]) -> tuple[int | None, list[str]]:

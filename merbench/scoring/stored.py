@@ -9,18 +9,18 @@ from merbench import __version__
 from merbench.core.data.identity import clips_digest
 from merbench.core.evaluation.ranking import ranked
 from merbench.core.results.files import FORMAT_VERSION, IDENTITY, Results
-from merbench.core.targets.class_scores import COLUMNS
 from merbench.scoring.scores import Scored
 
 
 def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
     """In the format of a run, so that ``merbench report`` takes them."""
     predictions = pd.concat([row.predictions.assign(**row.identity) for row in rows], ignore_index=True)
+    columns = dict((target := rows[0].target).columns)
     synthetic = bool((predictions["synthetic"].str.lower() == "true").any())
     marks = {"transductive": False, "shared_people": False, "unknown_weights": False, "synthetic": synthetic}
     lines = [{k: v for k, v in row.summary().items() if k not in ("notes", "missing_clips")} | marks for row in rows]
     tasks = list(dict.fromkeys(row.identity["task"] for row in rows))
-    board = ranked(pd.DataFrame(lines), COLUMNS, tasks, [None] * len(rows)).reset_index(drop=True)
+    board = ranked(pd.DataFrame(lines), columns, tasks, [None] * len(rows)).reset_index(drop=True)
     scores = [
         (*row.identity.values(), seed, *(("all", "", name) if isinstance(name, str) else name), value)
         for row in rows for seed, named in row.by_seed.items() for name, value in named.items()
@@ -30,8 +30,8 @@ def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
         "name": folder.name,
         "scored": True,
         "synthetic": synthetic,
-        "evaluates": "classifier",
-        "columns": COLUMNS,
+        "evaluates": target.name,
+        "columns": columns,
         "tasks": tasks,
         # A file doesn't say what was trained on. Only under LOSO is that known: the tested clips, and no others.
         "trained_only": {task: "" if task == "loso" else f"unknown, {task}" for task in tasks},

@@ -10,20 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from merbench import Array, Flow, InputError
+from merbench import Array, InputError
 from merbench.core.cache.code import code_of
-from merbench.core.experiment import corpus, folds
+from merbench.core.experiment import corpus
 from merbench.core.methods import contracts
-from merbench.core.methods.traits import accepts
-from merbench.core.targets.class_scores import COLUMNS
+from merbench.core.targets.base import MeasuredTarget
+from merbench.core.targets.known import TARGETS
 from merbench.testing import inputs
 from merbench.testing.trials import Candidate, Failure, NotDeclared, contents
 
-_KNOWN = {"needs": {"landmarks", "colour", "non-negative"}, "provides": {"landmarks", "face"}}
 
-
-def _declared(candidate: Candidate, *names: str) -> None:
-    if not any(hasattr(candidate.target, name) for name in names):
+def _declared(offered: object) -> None:
+    if not offered:
         raise NotDeclared
 
 
@@ -36,24 +34,19 @@ def _seeded(candidate: Candidate) -> Any:
     return candidate.build()
 
 
-def declares_known_needs(candidate: Candidate) -> None:
-    _declared(candidate, *_KNOWN)
-    for name, known in _KNOWN.items():
-        if unknown := getattr(candidate.traits, name) - known:
-            raise Failure(f"`{name}` must be a tuple of any of {sorted(known)}, and it holds {min(unknown)!r}.")
-    if "landmarks" in candidate.traits.provides:
-        bare = {name: value.replace(landmarks=None) for name, value in candidate.inputs().items()}
-        with suppress(InputError):  # It may need a model of the user's.
-            if candidate.answer(bare).landmarks is None:
-                raise Failure("It declares that it provides landmarks, and its output has none.")
+def provides_landmarks(candidate: Candidate) -> None:
+    _declared("landmarks" in candidate.traits.provides)
+    bare = {name: value.replace(landmarks=None) for name, value in candidate.inputs().items()}
+    with suppress(InputError):  # It may need a model of the user's.
+        if candidate.answer(bare).landmarks is None:
+            raise Failure("It declares that it provides landmarks, and its output has none.")
 
 
 def takes_sample_weights(candidate: Candidate) -> None:
-    if not accepts(classifier := candidate.build(), "fit", "sample_weight"):
-        raise NotDeclared
-    X, y, test = candidate.inputs().values()
+    _declared(candidate.traits.takes_weights)
+    classifier, (X, y, test) = candidate.build(), candidate.inputs().values()
     candidate.call(classifier, "fit", X, y, sample_weight=np.linspace(0.5, 2, len(y)))
-    contracts.labels(candidate.call(classifier, "predict", test), len(test), y, "the predictions")
+    contracts.labels(candidate.call(classifier, "predict", test), inputs.count(test), y, "the predictions")
 
 
 def pauses_where_a_fit_would_end(candidate: Candidate) -> None:
@@ -76,8 +69,7 @@ def pauses_where_a_fit_would_end(candidate: Candidate) -> None:
 
 
 def takes_slices_of_its_matrix(candidate: Candidate) -> None:
-    if not candidate.traits.pairwise_name:
-        raise NotDeclared
+    _declared(candidate.traits.pairwise_name and candidate.traits.consumes != "inputs")
     given = candidate.inputs()
     X, y, test = given.values()
     classifier, both = _seeded(candidate), np.concatenate([X, test]).reshape(len(X) + len(test), -1)
@@ -88,6 +80,8 @@ def takes_slices_of_its_matrix(candidate: Candidate) -> None:
             "Each entry of pairwise(A, B) was expected to depend on its two rows alone. The matrix is computed once "
             "for all clips, so a mean or a scale over the rows would bring the test clips into the training."
         )
+    if not candidate.traits.reads_features:
+        X, test = np.empty((len(X), 0)), np.empty((len(test), 0))
     candidate.call(classifier, "fit", X, y, pairwise=matrix[: len(X), : len(X)])
     sliced = candidate.call(classifier, "predict", test, pairwise=matrix[len(X) :, : len(X)])
     if not np.array_equal(sliced, candidate.answer(given, _seeded(candidate))):
@@ -95,28 +89,42 @@ def takes_slices_of_its_matrix(candidate: Candidate) -> None:
 
 
 def scores_each_class(candidate: Candidate) -> None:
-    _declared(candidate, "predict_scores")
+    _declared(candidate.traits.scorer)
     given, classifier = candidate.inputs(), candidate.build()
+    rows = len(candidate.answer(given, classifier))
+    contracts.scores(candidate.call(classifier, candidate.traits.scorer, given["test"]), rows, len(set(given["y"])))
+
+
+def embeds_each_row(candidate: Candidate) -> None:
+    _declared(candidate.traits.embeds)
+    given, classifier = candidate.inputs(), candidate.build()
+    rows = len(candidate.answer(given, classifier))
+    contracts.rows(candidate.call(classifier, "embed", given["test"]), rows, "embed()")
+
+
+def starts_from_its_pretraining(candidate: Candidate) -> None:
+    _declared(candidate.traits.pretrains)
+    given, classifier = candidate.inputs(), candidate.build()
+    # The classes of pretraining are other ones, so there are two here, and three afterwards.
+    state = contracts.state(candidate.call(candidate.build(), "pretrain", given["X"], given["y"] % 2))
+    candidate.call(classifier, "start_from", state)
     candidate.answer(given, classifier)
-    scores = contracts.finite_array(candidate.call(classifier, "predict_scores", given["test"]), "the scores")
-    if scores.shape != (shape := (len(given["test"]), len(set(given["y"])))):
-        raise Failure(f"predict_scores() was expected to give {shape}, a column for each class, not {scores.shape}.")
 
 
 def restores_its_state(candidate: Candidate) -> None:
-    _declared(candidate, "state", "load_state")
-    fitted, use = candidate.build(), "predict" if candidate.kind == "classifier" else "transform"
-    if missing := [f"{name}()" for name in ("state", "load_state", use) if not hasattr(fitted, name)]:
+    _declared(candidate.traits.has_state)
+    if missing := [f"{name}()" for name in candidate.traits.lacks_for_saving]:
         raise Failure(f"To be saved by `merbench fit`, it also needs {' and '.join(missing)}.")
+    fitted = candidate.build()
     if candidate.kind == "features":
         test = np.stack([candidate.answer(candidate.inputs(number)) for number in range(3)])
         candidate.call(fitted, "fit", np.concatenate([test, test[::-1]]), np.array([0, 1, 2, 0, 1, 2]))
     else:
         test = (given := candidate.inputs())["test"]
         answer = candidate.answer(given, fitted)
-        if candidate.kind == "adapter" and not _close(answer.Xt, candidate.call(fitted, "transform", test)):
+        if candidate.kind == "adapter" and not _close(answer.test, candidate.call(fitted, "transform", test)):
             raise Failure("transform() was expected to give the test rows as adapt() gave them.")
-    state = {name: contracts.plain_array(array, name).copy() for name, array in candidate.call(fitted, "state").items()}
+    state = contracts.state(candidate.call(fitted, "state"))
     candidate.call(loaded := candidate.build(), "load_state", state)
     if not _close(_answers(candidate, fitted, test), _answers(candidate, loaded, test)):
         raise Failure(
@@ -126,7 +134,7 @@ def restores_its_state(candidate: Candidate) -> None:
 
 
 def estimates_its_time(candidate: Candidate) -> None:
-    _declared(candidate, "estimate_seconds")
+    _declared(candidate.traits.estimates_time)
     given = candidate.inputs()
     seconds = candidate.call(candidate.build(), "estimate_seconds", given["X"], given["y"])
     if not 0 <= float(seconds) < math.inf:
@@ -134,7 +142,7 @@ def estimates_its_time(candidate: Candidate) -> None:
 
 
 def names_each_features_region(candidate: Candidate) -> None:
-    _declared(candidate, "groups")
+    _declared(candidate.traits.has_groups)
     method = candidate.build()
     output = candidate.answer(instance=method)
     if candidate.kind == "features" and candidate.traits.learns:
@@ -148,18 +156,18 @@ def names_each_features_region(candidate: Candidate) -> None:
 
 
 def finds_intervals(candidate: Candidate) -> None:
-    _declared(candidate, "intervals")
+    _declared(candidate.traits.finds_intervals)
     clip = candidate.seen(inputs.long_video())
     contracts.intervals(candidate.call(candidate.build(), "intervals", clip), len(clip))
 
 
 def lists_videos_and_counts(candidate: Candidate) -> None:
-    _declared(candidate, "videos", "published")
+    _declared(candidate.traits.has_videos or candidate.traits.has_published)
     dataset = candidate.build()
-    counts = dict(dataset.published()) if hasattr(dataset, "published") else {}
+    counts = dict(dataset.published()) if candidate.traits.has_published else {}
     if not all(isinstance(name, str) and isinstance(number, int) for name, number in counts.items()):
         raise Failure('published() was expected to give counts by name, such as {"clips": 164}.')
-    videos = list(map(corpus.checked, candidate.call(dataset, "videos"))) if hasattr(dataset, "videos") else []
+    videos = list(map(corpus.checked, candidate.call(dataset, "videos"))) if candidate.traits.has_videos else []
     corpus.check_unique(videos)
     for video in [video for video in videos if not video.problem][:1]:
         contracts.frame(contracts.clip(video.load()).frames[0], None)
@@ -170,22 +178,19 @@ def lists_videos_and_counts(candidate: Candidate) -> None:
 def fills_its_columns(candidate: Candidate) -> None:
     import pandas as pd
 
-    _declared(candidate, "score", "measure", "columns")
-    protocol, given = candidate.build(), candidate.inputs()
-    evaluates, columns = folds.evaluated_stage(protocol), dict(getattr(protocol, "columns", COLUMNS))
-    if not columns or not set(columns.values()) <= {"high", "low"}:
-        raise Failure(f'`columns` was expected to say "high" or "low" for each score, not {columns}.')
-    outputs = {"spotter": 2.0, "intervals": np.array([[1.0, 3.0]]), "flow": Flow(np.zeros((32, 28, 2), np.float32))}
-    lines = []
+    _declared(candidate.traits.scores or candidate.traits.columns)
+    protocol, given, target, lines = candidate.build(), candidate.inputs(), TARGETS[candidate.traits.evaluates], []
     for fold in candidate.answer(given, protocol):
         for sample in (given["samples"][i] for i in fold.test):
             line = {name: getattr(sample, name) for name in ("dataset", "subject", "clip", "label", "person")}
-            line |= {"fold": fold.name, "seed": 0, **({"seconds": 0.1} if evaluates == "flow" else {})}
-            answer = {"prediction": sample.label, "chosen": ""}
-            lines.append(line | (answer if evaluates == "classifier" else protocol.measure(sample, outputs[evaluates])))
-    scores = dict(protocol.score(pd.DataFrame(lines))) if hasattr(protocol, "score") else {}
-    usual = {*COLUMNS, "f_measure", "subject_accuracy"} if evaluates == "classifier" else set()
-    for column in columns.keys() - usual:
+            if isinstance(target, MeasuredTarget):
+                line |= protocol.measure(sample, target.example()) | target.details(0.1)
+            else:
+                line |= {"prediction": sample.label, "chosen": ""}
+            lines.append(line | {"fold": fold.name, "seed": 0})
+    scores = target.scores(table := pd.DataFrame(lines))
+    scores |= dict(protocol.score(table)) if candidate.traits.scores else {}
+    for column in candidate.traits.columns:
         if not math.isfinite(scores.get(column, math.nan)):
             raise Failure(f'score() was expected to give a finite value for its column "{column}".')
 
@@ -198,9 +203,9 @@ def draws_its_pictures(candidate: Candidate) -> None:
         raise Failure("It was expected to give the same output whether or not the context is `illustrated`.")
 
 
-def _answers(candidate: Candidate, method: Any, test: Array) -> Array:
-    use = next(name for name in ("predict_scores", "predict", "transform") if hasattr(method, name))
-    return np.array(candidate.call(method, use if candidate.kind == "classifier" else "transform", test.copy()))
+def _answers(candidate: Candidate, method: Any, test: Any) -> Array:
+    use = candidate.traits.scorer or "predict" if candidate.kind == "classifier" else "transform"
+    return np.array(candidate.call(method, use, inputs.each(test, np.copy)))
 
 
 def _close(a: Array, b: Array) -> bool:
@@ -211,11 +216,13 @@ _LEARNERS = ("features", "adapter", "classifier")
 _STAGES = ("preprocess", "spotter", "flow", "augmenter", *_LEARNERS)
 # Each check, with the kinds that can declare what it is about.
 CAPABILITIES: dict[str, tuple[Callable[[Candidate], None], tuple[str, ...]]] = {
-    "declares known needs": (declares_known_needs, _STAGES),
+    "provides landmarks": (provides_landmarks, ("preprocess",)),
     "takes sample weights": (takes_sample_weights, ("classifier",)),
     "pauses where a plain fit would end": (pauses_where_a_fit_would_end, ("classifier",)),
     "takes slices of its pairwise matrix": (takes_slices_of_its_matrix, ("classifier",)),
     "scores each class": (scores_each_class, ("classifier",)),
+    "embeds each row": (embeds_each_row, ("classifier",)),
+    "starts from its pretraining": (starts_from_its_pretraining, ("classifier",)),
     "restores its state": (restores_its_state, _LEARNERS),
     "estimates its time": (estimates_its_time, ("augmenter", "adapter", "classifier")),
     "names each feature's region": (names_each_features_region, ("features", "dataset")),

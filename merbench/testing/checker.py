@@ -116,7 +116,7 @@ def _run_check(payload: bytes, name: str) -> Verdict | None:
     try:
         entry, parameters, folder = pickle.loads(payload)
         with entered(entry.plugin):
-            checks_for(entry.kind)[name](Candidate(entry.kind, entry.load(), parameters, folder))
+            checks_for(entry.kind)[name](Candidate(entry, parameters, folder))
     except NotDeclared:
         return None
     except Skip as skip:

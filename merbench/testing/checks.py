@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from operator import itemgetter
 
 import cloudpickle
 import numpy as np
@@ -10,16 +11,17 @@ from merbench import InputError
 from merbench.core.data.errors import describe
 from merbench.core.experiment import corpus, folds
 from merbench.core.methods import contracts
-from merbench.core.methods.traits import Traits
+from merbench.core.methods.traits import traits_of
 from merbench.testing import inputs
 from merbench.testing.capabilities import CAPABILITIES
+from merbench.testing.in_a_run import works_in_a_run
 from merbench.testing.trials import Candidate, Failure, Skip, contents
 
 Check = Callable[[Candidate], object]
 
 
 def builds(candidate: Candidate) -> None:
-    Traits.of(candidate.kind, candidate.build(quick=False))
+    traits_of(candidate.kind, candidate.build(quick=False))
 
 
 def survives_a_worker(candidate: Candidate) -> None:
@@ -71,7 +73,7 @@ def finite_on_flat_input(candidate: Candidate) -> None:
 
 def recovers_a_shift(candidate: Candidate) -> None:
     for shift in (np.array([0.9, -0.45]), np.array([0.4, 1.0])):
-        flow = candidate.answer(candidate.frame_pair(*inputs.shifted_texture(*shift)))
+        flow = candidate.answer(candidate.frame_pair(*inputs.shifted_texture(*shift))).field
         found = np.median(flow[15:-15, 15:-15], axis=(0, 1))
         causes = {
             "": shift,
@@ -89,10 +91,10 @@ def recovers_a_shift(candidate: Candidate) -> None:
 
 
 def finds_an_apex(candidate: Candidate) -> None:
-    if getattr(candidate.target, "baseline", False):
+    if candidate.traits.baseline:
         raise Skip("It declares itself a baseline, which looks at no frame.")
     for clip, apex in inputs.planted_apexes():
-        if abs((found := candidate.answer({"clip": candidate.seen(clip)})) - apex) > 2:
+        if abs((found := candidate.answer({"clip": candidate.seen(clip)}).frame) - apex) > 2:
             raise Failure(
                 f"Frame {apex} of {len(clip)} was expected, give or take 2, not {found}. The usual causes are "
                 "comparing neighbouring frames, which finds the fastest motion, and subtracting uint8 frames, which "
@@ -121,11 +123,11 @@ def follows_a_shuffle(candidate: Candidate) -> None:
     order = np.random.default_rng(0).permutation(len(given["test"]))
     plain, shuffled = candidate.answer(given), candidate.answer(candidate.inputs() | {"test": given["test"][order]})
     # Distances, since the signs of a subspace's axes may differ.
-    before, after = cdist(plain.Xt[order], plain.Xs), cdist(shuffled.Xt, shuffled.Xs)
+    before, after = cdist(plain.test[order], plain.train), cdist(shuffled.test, shuffled.train)
     same = np.allclose(before, after, rtol=1e-3, atol=1e-3 * before.max())
     if plain.weights is not None:
         same = same and np.allclose(plain.weights, shuffled.weights, atol=0.01 * plain.weights.max())
-    if not same or (plain.predictions is not None and (plain.predictions[order] != shuffled.predictions).any()):
+    if not same or any((own[order] != shuffled.outputs[name]).any() for name, own in plain.outputs.items()):
         raise Failure(
             "Shuffling the target rows was expected to shuffle the output alike, and change nothing else. The usual "
             "cause is returning the rows sorted, or taking the first few of them as a sample."
@@ -136,8 +138,10 @@ def answers_each_row_alone(candidate: Candidate) -> None:
     given, classifier = candidate.inputs(), candidate.build()
     together, test = candidate.answer(given, classifier), given["test"]
     with np.errstate(all="ignore"):
-        alone = np.concatenate([candidate.call(classifier, "predict", row[None].copy()) for row in test])
-        in_company = candidate.call(classifier, "predict", np.concatenate([test[::-1] * 5 + 5, test]))[len(test) :]
+        rows = (inputs.each(test, itemgetter([i])) for i in range(len(together)))
+        alone = np.concatenate([candidate.call(classifier, "predict", row) for row in rows])
+        crowd = inputs.each(test, lambda X: np.concatenate([X[::-1] * 5 + 5, X]))
+        in_company = candidate.call(classifier, "predict", crowd)[len(together) :]
     if (alone != together).any() or (in_company != together).any():
         raise Failure(
             "A row was expected to get the same answer alone as among others. The usual causes are scaling by the test "
@@ -147,7 +151,7 @@ def answers_each_row_alone(candidate: Candidate) -> None:
 
 def keeps_the_sides_apart(candidate: Candidate) -> None:
     given, protocol = candidate.inputs(), candidate.build()
-    folds.checked_tasks(protocol, "task", candidate.answer(given, protocol), given["samples"])
+    folds.checked_tasks(candidate.traits, "task", candidate.answer(given, protocol), given["samples"])
 
 
 def has_unique_ids(candidate: Candidate) -> None:
@@ -185,4 +189,5 @@ def checks_for(kind: str) -> dict[str, Check]:
     if kind not in ("dataset", "protocol"):
         checks["gives finite output on flat input"] = finite_on_flat_input
     optional = {name: check for name, (check, kinds) in CAPABILITIES.items() if kind in kinds}
-    return checks | _BY_KIND.get(kind, {}) | optional
+    last = {} if kind in ("dataset", "protocol") else {"works in a run": works_in_a_run}
+    return checks | _BY_KIND.get(kind, {}) | optional | last

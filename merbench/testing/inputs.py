@@ -1,10 +1,13 @@
 """The small inputs that the checks give to methods. A flat one has no texture, no motion and no variance."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from merbench import Array, Clip, Flow, Sample
+from merbench.core.methods.traits import Shape
 from merbench.plugins.dataset.drawn_faces import smooth_noise
 from merbench.plugins.dataset.synthetic import Synthetic
 
@@ -64,15 +67,38 @@ def shifted_texture(p: float, q: float, *, flat: bool = False) -> tuple[Array, A
     return first, second
 
 
-def labelled_rows(shape: tuple[int, ...], *, flat: bool = False) -> tuple[Array, Array, Array]:
+def labelled_rows(shape: Shape | dict[str, Shape], *, flat: bool = False) -> tuple[Any, Array, Any]:
     """(training rows, labels, test rows) of three unequal classes that overlap. No value is negative."""
     rng = np.random.default_rng(0)
-    y = rng.permutation(np.repeat([0, 1, 2], [20, 15, 10] if len(shape) == 1 else [8, 5, 3]))
+    y = rng.permutation(np.repeat([0, 1, 2], [20, 15, 10] if isinstance(shape, tuple) and not shape[1:] else [8, 5, 3]))
+    if isinstance(shape, tuple):
+        train, test = _sides(shape, y, rng, flat=flat)
+        return train, y, test
+    sides = {name: _sides(own, y, rng, flat=flat) for name, own in shape.items()}
+    return {name: own[0] for name, own in sides.items()}, y, {name: own[1] for name, own in sides.items()}
+
+
+def _sides(shape: Shape, y: Array, rng: np.random.Generator, *, flat: bool) -> tuple[Array, Array]:
     means = rng.random((3, *shape))
     train = means[y] + 2 * rng.random((len(y), *shape))
     # Each test row lies between the classes, where the least change of a model shows in its answers.
     test = np.tensordot(rng.dirichlet([2, 2, 2], len(y) - 3), means, 1) + 2 * rng.random((len(y) - 3, *shape)) + 0.05
-    return (np.ones_like(train), y, np.ones_like(test)) if flat else (train, y, test)
+    return (np.ones_like(train), np.ones_like(test)) if flat else (train, test)
+
+
+def subjects_and_domains(rows: int) -> tuple[Array, Array]:
+    """The codes of five people, who come from two databases."""
+    return np.arange(rows) % 5, np.arange(rows) % 5 % 2
+
+
+def each(rows: Any, function: Callable[[Array], Array]) -> Any:
+    """Apply a function to an array of rows, or to that of each input."""
+    return {name: function(own) for name, own in rows.items()} if isinstance(rows, dict) else function(rows)
+
+
+def count(rows: Any) -> int:
+    """The number of rows, in an array or in each input."""
+    return len(next(iter(rows.values())) if isinstance(rows, dict) else rows)
 
 
 def two_cameras() -> list[Sample]:

@@ -1,9 +1,9 @@
-"""How a method of each kind is built, given its input and called, as the runner would, but with nothing forgiven."""
+"""A method under check. It is called through the engine's own nodes, but with nothing forgiven: it gets no copies."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+import os
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,27 @@ from typing import Any
 import numpy as np
 
 from merbench import Array, Clip, Context, InputError, Sample
-from merbench.core.experiment import corpus, folds
+from merbench.core.cache.code import Code
+from merbench.core.cache.fingerprints import Fingerprinter
+from merbench.core.cache.store import Cache
+from merbench.core.engine.fold_data import FoldData, FoldRows
+from merbench.core.engine.nodes import per_clip
+from merbench.core.engine.nodes.augmenting import Augment
+from merbench.core.engine.nodes.base import Node
+from merbench.core.engine.nodes.predicting import Classify
+from merbench.core.engine.nodes.transforming import Adapt
+from merbench.core.experiment import corpus
 from merbench.core.methods import contracts
+from merbench.core.methods.declarations import accepts
 from merbench.core.methods.parameters import REQUIRED, checked_arguments, parameters_of
-from merbench.core.methods.traits import Traits, accepts
+from merbench.core.methods.registry import Entry
+from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import check_parameters, traits_of
+from merbench.core.targets.classes import CLASSES
 from merbench.testing import inputs
 
 Inputs = dict[str, Any]
+CLASS_NAMES = ("a", "b", "c")
 
 
 class Failure(Exception):
@@ -32,13 +46,39 @@ class NotDeclared(Exception):
     """The method doesn't offer what the check is about, so the check isn't even listed."""
 
 
+@dataclass(frozen=True)
+class _Direct:
+    """Calls an instance with the very arguments that it is given."""
+
+    instance: Any
+    context: Context
+
+    def __call__(self, method: str, *args: Any, **options: Any) -> Any:
+        if accepts(self.instance, method, "context"):
+            options["context"] = self.context
+        return getattr(self.instance, method)(*args, **options)
+
+
 @dataclass
 class Candidate:
-    kind: str
-    target: type
+    """Relative paths among its `parameters` start at `folder`."""
+
+    entry: Entry
     parameters: dict[str, Any]
     folder: Path
     illustrated: bool = False
+
+    @property
+    def kind(self) -> str:
+        return self.entry.kind
+
+    @cached_property
+    def target(self) -> type:
+        return self.entry.load()
+
+    @cached_property
+    def traits(self) -> Any:
+        return traits_of(self.kind, self.build())
 
     def build(self, *, quick: bool = True) -> Any:
         """With the class's ``check_parameters`` if `quick`."""
@@ -56,28 +96,38 @@ class Candidate:
         except InputError as error:
             raise Skip(f"{error} To check it, add --set NAME=VALUE.") from None
 
+    def configured(self, cache: Cache | None = None) -> Stage[Any]:
+        """As a run has it."""
+        prints = Fingerprinter(cache or Cache(Path(os.devnull), read_only=True))
+        return Stage.configure(self.entry, self._given(quick=True), self.folder, prints)
+
     def setting(self, name: str) -> Any:
         """The value that `build` gives a parameter."""
         return self._given(quick=True).get(name, parameters_of(self.target)[name].default)
 
     def _given(self, *, quick: bool) -> dict[str, Any]:
-        return (dict(getattr(self.target, "check_parameters", {})) if quick else {}) | self.parameters
-
-    @cached_property
-    def traits(self) -> Traits:
-        return Traits.of(self.kind, self.build())
+        return (check_parameters(self.target) if quick else {}) | self.parameters
 
     def call(self, instance: Any, method: str, *args: Any, **options: Any) -> Any:
-        if accepts(instance, method, "context"):
-            groups = np.arange(inputs.FEATURES) // 8 if self.kind == "adapter" else None
-            options["context"] = Context(
-                classes=("a", "b", "c"), groups=groups, uses=self.traits.uses_in_fold, illustrated=self.illustrated
-            )
-        return getattr(instance, method)(*args, **options)
+        labels = next((arg for arg in args[1:] if isinstance(arg, np.ndarray) and arg.dtype.kind == "i"), np.arange(0))
+        return self._caller(instance, len(labels))(method, *args, **options)
+
+    def _caller(self, instance: Any, rows: int) -> _Direct:
+        subjects, domains = inputs.subjects_and_domains(rows)
+        context = Context(
+            classes=CLASS_NAMES,
+            subjects=subjects,
+            domains=domains,
+            groups=np.arange(inputs.FEATURES) // 8 if self.kind == "adapter" else None,
+            uses=self.traits.uses_in_fold,
+            illustrated=self.illustrated,
+        )
+        return _Direct(instance, context)
 
     def inputs(self, number: int = 0, *, flat: bool = False) -> Inputs:
-        traits = self.traits
-        match self.kind, traits.consumes:
+        """What it is given, by the names that messages use."""
+        consumes = self.traits.consumes if self.kind in ("preprocess", "features") else ""
+        match self.kind, consumes:
             case "preprocess", "clip":
                 return {"clip": inputs.portrait(flat=flat)}
             case ("spotter", _) | ("features", "clip"):
@@ -87,18 +137,24 @@ class Candidate:
                 return {"flow": inputs.flow(number, flat=flat)}
             case _, "flow-sequence":
                 clip = self.seen(inputs.clip(number, flat=flat))
-                return {"flows": [inputs.flow(number, flat=flat, step=t) for t in range(1, len(clip))], "clip": clip}
+                flows = [inputs.flow(number, flat=flat, step=t) for t in range(1, len(clip))]
+                return {"flows": flows, "clip": clip} if self.traits.takes_clip else {"flows": flows}
             case "flow", _:
                 return self.frame_pair(*inputs.shifted_texture(0.9, -0.45, flat=flat))
             case "augmenter", _:
                 X, y, _ = inputs.labelled_rows((28, 28, 2), flat=flat)
                 return {"X": X.astype(np.float32) - 1, "y": y}
             case ("adapter", _) | ("classifier", _):
-                shape = getattr(
-                    self.target, "check_shape", (3, 28, 28) if traits.consumes == "stacks" else (inputs.FEATURES,)
-                )
-                return dict(zip(("X", "y", "test"), inputs.labelled_rows(shape, flat=flat), strict=True))
+                return dict(zip(("X", "y", "test"), inputs.labelled_rows(self._row_shape(), flat=flat), strict=True))
         return {"samples": inputs.two_cameras()} if self.kind == "protocol" else {}
+
+    def _row_shape(self) -> Any:
+        if self.kind == "adapter":
+            return (inputs.FEATURES,)
+        consumes, shape = self.traits.consumes, self.traits.check_shape
+        if consumes == "inputs" and not isinstance(shape, dict):
+            raise Skip('it takes its inputs by name. To check it, declare check_shape = {"NAME": (3, 28, 28), ...}.')
+        return shape or ((3, 28, 28) if consumes == "stacks" else (inputs.FEATURES,))
 
     def seen(self, clip: Clip) -> Clip:
         return clip.replace(frames=np.asarray((clip if self.traits.colour else clip.grey()).frames))
@@ -107,10 +163,68 @@ class Candidate:
         frames = {"first": first, "second": second}
         return {name: np.dstack([frame] * 3) if self.traits.colour else frame for name, frame in frames.items()}
 
+    def node(self, stage: Stage[Any]) -> Node:
+        """The node that a run has for it, without inputs."""
+        match self.kind:
+            case "preprocess":
+                return (per_clip.Preprocess if self.traits.consumes == "clip" else per_clip.Postflow)((), stage)
+            case "spotter":
+                return per_clip.Spot((), stage)
+            case "flow":
+                return per_clip.EstimateFlow((), stage)
+            case "features":
+                return per_clip.Extract((), stage)
+            case "augmenter":
+                return Augment((), stage)
+            case "adapter":
+                return Adapt((), stage)
+        return Classify((), stage, target=CLASSES)
+
+    def values(self, given: Inputs) -> list[Any]:
+        """The results that the node of a stage for each clip reads."""
+        return [Clip(list(given.values()), apex=1)] if self.kind == "flow" else list(given.values())
+
     def answer(self, given: Inputs | None = None, instance: Any = None) -> Any:
-        """The output, after the runner's checks of its type and shape."""
-        instance = self.build() if instance is None else instance
-        return _TRIALS[self.kind](self, instance, self.inputs() if given is None else given)
+        """The output, after the engine's checks of its type and shape."""
+        instance, given = self.build() if instance is None else instance, self.inputs() if given is None else given
+        if self.kind == "dataset":
+            return self._listed(instance)
+        if self.kind == "protocol":
+            return list(instance.folds(given["samples"]))
+        # Class scores have a check of their own.
+        traits = replace(self.traits, scorer=None) if self.kind == "classifier" else self.traits
+        name, title = self.entry.method.name, self.entry.title
+        node = self.node(Stage("", self.kind, name, title, self.entry.provider, self.target, {}, {}, Code(""), traits))
+        run = self._caller(instance, len(given.get("y", ())))
+        if isinstance(node, per_clip.ClipNode):
+            output = node.compute(run, *self.values(given))
+            return _read(output) if isinstance(output, Clip) else output
+        data = FoldData.of(fold_of(given), given["X"], given.get("test"))
+        if isinstance(node, Augment):
+            return node.augment(run, data, [given["X"] * (1 + offset / 9) for offset in traits.apex_offsets])
+        assert isinstance(node, Adapt | Classify)
+        data = node.fit_apply(run, data)
+        return data if isinstance(node, Adapt) else data.outputs["predictions"]
+
+    def _listed(self, dataset: Any) -> Any:
+        try:
+            listed = list(self.call(dataset, "samples"))
+        except (InputError, FileNotFoundError) as error:
+            raise Skip(f"it needs your files: {error}") from None
+        samples = [corpus.checked(sample) for sample in listed]
+        if not samples:
+            raise Failure(
+                "At least one sample was expected. Raise merbench.InputError if the user's files are missing."
+            )
+        content = contracts.content(samples[0].form, samples[0].load())
+        return samples, _read(content) if isinstance(content, Clip) else content
+
+
+def fold_of(given: Inputs) -> FoldRows:
+    """The fold in which those training rows come first, and the test rows after them."""
+    rows, tested = len(given["y"]), inputs.count(given["test"]) if "test" in given else 0
+    train, test = np.arange(rows), np.arange(rows, rows + tested)
+    return FoldRows("check", CLASSES, train, test, given["y"], CLASS_NAMES, *inputs.subjects_and_domains(rows))
 
 
 def contents(value: Any) -> list[Any]:
@@ -126,74 +240,6 @@ def contents(value: Any) -> list[Any]:
     return [(value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value]
 
 
-def _dataset(candidate: Candidate, dataset: Any, given: Inputs) -> Any:
-    try:
-        listed = list(candidate.call(dataset, "samples"))
-    except (InputError, FileNotFoundError) as error:
-        raise Skip(f"it needs your files: {error}") from None
-    samples = [corpus.checked(sample) for sample in listed]
-    if not samples:
-        raise Failure("At least one sample was expected. Raise merbench.InputError if the user's files are missing.")
-    content = getattr(contracts, samples[0].form)(samples[0].load())
-    return samples, _read(content) if isinstance(content, Clip) else content
-
-
 def _read(clip: Clip) -> Clip:
     size = contracts.frame(clip.frames[0], None).shape[:2]
     return clip.replace(frames=[contracts.frame(frame, size) for frame in clip.frames])
-
-
-def _preprocess(candidate: Candidate, step: Any, given: Inputs) -> Any:
-    output = candidate.call(step, "process", *given.values())
-    return _read(contracts.clip(output)) if "clip" in given else contracts.flow(output)
-
-
-def _spotter(candidate: Candidate, spotter: Any, given: Inputs) -> int:
-    return contracts.apex(candidate.call(spotter, "spot", given["clip"]), len(given["clip"]))
-
-
-def _flow(candidate: Candidate, estimator: Any, given: Inputs) -> Array:
-    return contracts.field(candidate.call(estimator, "estimate", *given.values()), given["first"].shape[:2])
-
-
-def _features(candidate: Candidate, extractor: Any, given: Inputs) -> Array:
-    options = {"clip": given["clip"]} if "flows" in given and candidate.traits.takes_clip else {}
-    return contracts.features(candidate.call(extractor, "extract", next(iter(given.values())), **options))
-
-
-def _augmenter(candidate: Candidate, augmenter: Any, given: Inputs) -> Any:
-    X, y = given["X"], given["y"]
-    options = (
-        {"nearby": np.stack([X * (1 + offset / 9) for offset in offsets], axis=1)}
-        if (offsets := candidate.traits.apex_offsets)
-        else {}
-    )
-    return contracts.fakes(candidate.call(augmenter, "augment", X, y, np.random.default_rng(0), **options), X, y)
-
-
-def _adapter(candidate: Candidate, adapter: Any, given: Inputs) -> Any:
-    return contracts.adapted(candidate.call(adapter, "adapt", *given.values()), given["y"], len(given["test"]))
-
-
-def _classifier(candidate: Candidate, classifier: Any, given: Inputs) -> Array:
-    candidate.call(classifier, "fit", given["X"], given["y"])
-    predictions = candidate.call(classifier, "predict", given["test"])
-    return contracts.labels(predictions, len(given["test"]), given["y"], "the predictions")
-
-
-def _protocol(candidate: Candidate, protocol: Any, given: Inputs) -> list[Any]:
-    folds.evaluated_stage(protocol)
-    return list(protocol.folds(given["samples"]))
-
-
-_TRIALS: dict[str, Callable[[Candidate, Any, Inputs], Any]] = {
-    "dataset": _dataset,
-    "preprocess": _preprocess,
-    "spotter": _spotter,
-    "flow": _flow,
-    "features": _features,
-    "augmenter": _augmenter,
-    "adapter": _adapter,
-    "classifier": _classifier,
-    "protocol": _protocol,
-}

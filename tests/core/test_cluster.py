@@ -14,7 +14,7 @@ from distributed import Client, Security
 
 from merbench import InputError
 from merbench.core.engine.backends import dask as cluster
-from merbench.core.experiment.schema import Choice
+from merbench.core.experiment.choices import Choice
 
 from helpers import BI_WOOF, TINY, experiment, feature_table, write_plugin
 

@@ -126,7 +126,7 @@ def test_create_checks_parameters_as_a_file_does():
 
 
 def test_a_file_extends_another_stage_by_stage(tmp_path):
-    from merbench.core.experiment.schema import read_experiment
+    from merbench.core.experiment.reading import read_experiment
 
     (tmp_path / "base.toml").write_text(
         "seeds = [1]\n[datasets.a]\nuse = 'synthetic'\n[common]\nflow = 'rlof'\nclassifier = "
@@ -136,7 +136,7 @@ def test_a_file_extends_another_stage_by_stage(tmp_path):
         "extends = 'base.toml'\n[datasets.b]\nuse = 'synthetic'\n[pipelines.p]\nflow = 'tvl1'"
     )
     mine = read_experiment(tmp_path / "mine.toml")
-    stages = {slot: steps[0].use for slot, steps in mine.pipelines["p"].stages.items() if steps}
+    stages = {slot: steps[0].use for slot, steps in mine.pipelines["p"].given().items()}
     assert (mine.name, mine.seeds, list(mine.datasets)) == ("mine", (1,), ["b"])
     assert stages == {"flow": "tvl1", "features": "hoof", "classifier": "svm"}
 

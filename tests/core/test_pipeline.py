@@ -7,7 +7,7 @@ import weakref
 import numpy as np
 import pytest
 
-from merbench.core.engine import clip_work
+from merbench.core.engine import clip_jobs
 from merbench.media import images
 
 from helpers import BI_WOOF, TINY, experiment, feature_table, texture, write_image, write_plugin
@@ -150,7 +150,7 @@ def test_a_stage_that_changes_its_input_spoils_no_other_row(run, tmp_path):
 def test_a_clips_frames_are_freed_without_waiting_for_the_garbage_collector(run, tmp_path, monkeypatch):
     made, alive = weakref.WeakSet(), []
 
-    class Memory(clip_work.LRUCache):
+    class Memory(clip_jobs.LRUCache):
         __hash__, __eq__ = object.__hash__, object.__eq__
 
         def __init__(self, *args):
@@ -158,7 +158,7 @@ def test_a_clips_frames_are_freed_without_waiting_for_the_garbage_collector(run,
             made.add(self)
             alive.append(len(made))
 
-    monkeypatch.setattr(clip_work, "LRUCache", Memory)
+    monkeypatch.setattr(clip_jobs, "LRUCache", Memory)
     gc.disable()
     try:
         run(experiment(frame_folders(tmp_path), p=BI_WOOF | {"preprocess": ["resize", "dft"]}))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, overload
@@ -85,6 +86,10 @@ class Clip:
     def replace(self, **changes: Any) -> Clip:
         """A copy with some fields changed."""
         return replace(self, **changes)
+
+    def copy(self) -> Clip:
+        """A copy with its own landmarks, mask and times. The frames are shared."""
+        return self.replace(landmarks=copy.copy(self.landmarks), mask=copy.copy(self.mask), times=self.times.copy())
 
     def map(self, function: Callable[[Array], Array]) -> Clip:
         """A copy whose frames pass through `function` as they are read."""

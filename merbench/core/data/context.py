@@ -34,6 +34,12 @@ class Records:
     used: set[str] = field(default_factory=set)
     random: bool = False
 
+    def copy(self) -> Records:
+        """A copy that can be added to."""
+        copied = Records()
+        copied.extend(self)
+        return copied
+
     def extend(self, other: Records) -> None:
         self.notes += other.notes
         self.metrics += other.metrics

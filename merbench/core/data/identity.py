@@ -54,3 +54,8 @@ def clips_digest(clips: Iterable[Iterable[str]]) -> str:
     return hashlib.sha256(json.dumps(sorted([loose(part) for part in clip] for clip in clips)).encode()).hexdigest()[
         :16
     ]
+
+
+def natural_order(text: str) -> list[tuple[str, int]]:
+    """A sort key under which ``s2`` comes before ``s10``, whatever the letter case."""
+    return [(word.casefold(), int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", text)]

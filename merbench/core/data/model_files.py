@@ -26,12 +26,15 @@ class SavedModel:
     states: dict[str, dict[str, Array]]
 
     def write(self, path: Path) -> None:
+        check_replaceable(path)
+        write_whole(path, self.content())
+
+    def content(self) -> bytes:
         header = json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **self.header}, indent=1)
         arrays = {f"{place}/{name}": array for place, state in self.states.items() for name, array in state.items()}
         content = io.BytesIO()
         np.savez_compressed(content, allow_pickle=False, header=np.frombuffer(header.encode(), np.uint8), **arrays)
-        check_replaceable(path)
-        write_whole(path, content.getvalue())
+        return content.getvalue()
 
     @classmethod
     def read(cls, path: Path) -> "SavedModel":
@@ -76,4 +79,4 @@ def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
         for stage in (stage for slot in header["stages"].values() for stage in slot):
             stage["fingerprint"] = None
         header["format_version"] = FORMAT_VERSION
-    return header
+    return {"evaluates": "classifier"} | header

@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 from merbench.core.data.clips import Array, Clip, Flow
 
 Form = Literal["clip", "flow", "features"]
+Role = Literal["test", "train", "pretrain"]
 
 
 class Lazy:
@@ -76,6 +77,8 @@ class Sample:
         Where the clip is listed, such as a file and a line, for messages.
     domain : str
         Set by the runner: the side that the sample is on in a cross-database task.
+    role : str
+        Set by the runner: the ``role`` of the sample's dataset.
     """
 
     subject: str | None
@@ -98,6 +101,7 @@ class Sample:
     fps: float | None = None
     place: str = ""
     domain: str = ""
+    role: Role = "test"
 
     @property
     def id(self) -> str:

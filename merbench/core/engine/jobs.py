@@ -35,6 +35,10 @@ class Job(Protocol):
     def title(self) -> str:
         """The methods that the job calls, and on what."""
 
+    @property
+    def answered(self) -> list[str]:
+        """The keys of all the results that it stores."""
+
     def run(self, workspace: Workspace, shared: dict[Any, Any]) -> None: ...
 
 

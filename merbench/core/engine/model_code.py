@@ -9,9 +9,10 @@ from merbench.core.cache.modules.scopes import entered
 from merbench.core.cache.origins import NOTEBOOK
 from merbench.core.cache.usage import Usage
 from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import Traits
 
 
-def fingerprint(stage: Stage, began_ns: int) -> dict[str, Any]:
+def fingerprint(stage: Stage[Traits], began_ns: int) -> dict[str, Any]:
     """Describe a stage that has just run in this process, in a way that holds on another machine.
 
     merbench's own code and the libraries don't count, since a model must outlive their upgrades.
@@ -28,7 +29,7 @@ def fingerprint(stage: Stage, began_ns: int) -> dict[str, Any]:
     return {"code": stage.code.portable, "beside": beside, "files": {str(f): file_digest(f) for f in stage.files}}
 
 
-def difference(stage: Stage, stored: dict[str, Any]) -> str | None:
+def difference(stage: Stage[Traits], stored: dict[str, Any]) -> str | None:
     """Say what has changed since `fingerprint` was taken. A file that only the training needed may be missing."""
     if stage.code.portable != stored["code"]:
         return f"the code of the {stage.title}"
@@ -39,6 +40,6 @@ def difference(stage: Stage, stored: dict[str, Any]) -> str | None:
     return next((f"{file}, which the {stage.title} uses," for file in changed), None)
 
 
-def _home(stage: Stage) -> Path | None:
+def _home(stage: Stage[Traits]) -> Path | None:
     files = (file for name, file in stage.code.own_modules if name == stage.target.__module__ != NOTEBOOK)
     return next((Path(file).parent for file in files), stage.plugin and stage.plugin.parent)

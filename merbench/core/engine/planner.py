@@ -3,35 +3,45 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from merbench.core.cache.keys import digest, make_key
+from merbench.core.cache.keys import digest, file_digest, make_key
 from merbench.core.cache.libraries import library_digest
-from merbench.core.cache.sources import source_digest
-from merbench.core.data import clips as data
+from merbench.core.data.clips import Array
 from merbench.core.data.devices import Device
-from merbench.core.engine import clip_steps, clip_work, fold_work, stacks, workspace
-from merbench.core.engine.clip_steps import Chain, Step
-from merbench.core.engine.clip_work import ClipJob
-from merbench.core.engine.fold_work import FoldJob, Training, fold_keys
+from merbench.core.engine.clip_jobs import ClipJob
+from merbench.core.engine.fold_data import FoldRows
+from merbench.core.engine.fold_jobs import FoldJob, gathers
+from merbench.core.engine.graph import Compiler
+from merbench.core.engine.nodes.per_clip import ClipNode, ClipSource
+from merbench.core.engine.nodes.per_fold import FoldNode, Gather
 from merbench.core.engine.stacks import PairwiseJob, Stack
-from merbench.core.experiment.corpus import natural_order
 from merbench.core.experiment.folds import Split
 from merbench.core.experiment.pipeline import Pipeline
 from merbench.core.experiment.study import Study
-from merbench.core.methods import contracts, seeds
-from merbench.core.methods.stage import Stage
+from merbench.core.methods.seeds import derive_seed
+from merbench.core.targets.base import TrainedTarget
 
 # Above this, the matrix over all clips would take more memory than it saves time.
 MAX_PAIRWISE_CLIPS = 8000
+# The code that turns the stages' outputs into cached results.
+_SALTED = (
+    "engine/*.py",
+    "engine/nodes/*.py",
+    "targets/*.py",
+    "data/clips.py",
+    "methods/contracts.py",
+    "methods/seeds.py",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class ClipPlan:
-    """The job that gives each sample's part of a stack."""
+    """The job that gives each clip's part of a stack, and whether any of their stages `reports`."""
 
     stack: Stack
     jobs: list[ClipJob]
@@ -39,103 +49,123 @@ class ClipPlan:
 
 
 class Planner:
+    """Binds graphs to a study's clips, folds and seeds."""
+
     def __init__(self, study: Study, device: Device) -> None:
-        self.study = study
-        self._device = device
-        salt = _salt()
-        self._starts = [
-            Step.first(sample, content, salt, study.data.own_steps(sample))
-            for sample, content in zip(study.samples, study.contents, strict=True)
-        ]
-        self._groups = study.data.groups()
-        self._names = tuple(sample.id for sample in study.samples)
-        self._plans: dict[object, ClipPlan] = {}
-        self._by_stack: dict[Stack, ClipPlan] = {}
-        self._trainings: dict[Split, Training] = {}
-        self._members: dict[tuple[Stack, Split], str] = {}
-
-    def start(self, sample: int) -> Step:
-        return self._starts[sample]
-
-    def evaluated(self, pipeline: Pipeline, seed: int) -> ClipPlan:
-        """The last per-clip results of a pipeline: what the folds start from, or what the protocol scores."""
-        output = {"classifier": "features", "spotter": "apex", "flow": "timed flow", "intervals": "intervals"}[
-            self.study.evaluates
-        ]
-        return self._plan(pipeline, seed, output)
-
-    def fold_job(self, pipeline: Pipeline, split: Split, seed: int) -> FoldJob:
-        features = self.evaluated(pipeline, seed).stack
-        offsets = (0, *pipeline.augmenter.traits.apex_offsets) if pipeline.augmenter else ()
-        fields = tuple(self._plan(pipeline, seed, "fields", beside).stack for beside in offsets)
-        digests = [self._digest(stack, split) for stack in fields]
-        keys = fold_keys(pipeline, self._digest(features, split), digests, seed, self._device)
-        pairwise = None
-        if pipeline.classifier and pipeline.classifier.traits.pairwise_name:
-            per_fold = pipeline.augmenter or pipeline.adapter or (pipeline.features and pipeline.features.traits.learns)
-            if not per_fold and len(self._starts) <= MAX_PAIRWISE_CLIPS:
-                pairwise = PairwiseJob.of(features, pipeline.classifier)
-        return FoldJob(*keys, pipeline, self._training(split), seed, features, fields, pairwise)
-
-    def first_flow(self, pipeline: Pipeline) -> ClipJob | None:
-        """The onset-to-apex flow of the first clip, as its estimator gives it."""
-        step: Step | None = self.evaluated(pipeline, self.study.experiment.seeds[0]).jobs[0].step
-        while step and step.operation != "flow":
-            step = step.parent
-        return ClipJob(step, self._names[0]) if step else None
-
-    def inputs(self, job: FoldJob) -> list[ClipPlan]:
-        return [self._by_stack[stack] for stack in (job.features, *job.fields)]
-
-    def _plan(self, pipeline: Pipeline, seed: int, output: str, beside: int = 0) -> ClipPlan:
-        per_clip = pipeline.per_clip()
-        seeded = any("seed" in stage.traits.uses for stage in per_clip.stages())
-        memo = (per_clip, seed if seeded else None, output, beside, pipeline.augmenter is not None)
-        if memo not in self._plans:
-            chain = Chain(per_clip, seed, self._device)
-            steps = [
-                _last_step(chain, start, sample.apex, output, beside, augmented=pipeline.augmenter is not None)
-                for start, sample in zip(self._starts, self.study.samples, strict=True)
+        self.study, self._device, self._salt = study, device, _salt()
+        self._sources = {
+            name: [
+                ClipSource(sample.id, sample.form, sample.content, content, study.data.own_steps(sample), sample.apex)
+                for sample, content in zip(view.samples, view.contents, strict=True)
             ]
-            members = tuple(step.key for step in steps)
-            author: Stage | None = pipeline.augmenter if output == "fields" else pipeline.features
-            stack = Stack(make_key("stack", members), members, self._names, author)
-            jobs = [ClipJob(step, name) for step, name in zip(steps, self._names, strict=True)]
-            plan = ClipPlan(stack, jobs, any(stage.traits.reports for step in steps for stage in step.stages()))
-            self._plans[memo] = self._by_stack.setdefault(stack, plan)
+            for name, view in study.views.items()
+        }
+        self._groups = {name: study.data.groups(name, view.samples[0]) for name, view in study.views.items()}
+        self._own_steps = [step for source in study.data.sources.values() for step in source.preprocess]
+        self._graphs: dict[tuple[Pipeline, frozenset[str]], FoldNode] = {}
+        self._plans: dict[tuple[str, str, int | None], ClipPlan] = {}
+        self._by_stack: dict[str, ClipPlan] = {}
+        self._rows: dict[Hashable, FoldRows] = {}
+        self._members: dict[tuple[str, FoldRows], str] = {}
+
+    @property
+    def compiler(self) -> Compiler:
+        study = self.study
+        assert isinstance(study.target, TrainedTarget)
+        return Compiler(study.target, len(study.samples) <= MAX_PAIRWISE_CLIPS, study.pretrains)
+
+    def graph(self, pipeline: Pipeline, keep: frozenset[str] = frozenset()) -> FoldNode:
+        """Give the node of a pipeline's predictions, with what is to be kept beside them."""
+        if (pipeline, keep) not in self._graphs:
+            compiler = replace(self.compiler, saved_as="" if "models" in keep else None, embeds="embeddings" in keep)
+            self._graphs[pipeline, keep] = compiler.predictions(pipeline)
+        return self._graphs[pipeline, keep]
+
+    def clip_plan(self, node: ClipNode, view: str, seed: int) -> ClipPlan:
+        """Give a node's jobs on all the clips."""
+        if (node.signature, view, None) in self._plans:
+            return self._plans[node.signature, view, None]
+        stages = [*self._own_steps, *node.stages()]
+        memo = (node.signature, view, seed if any("seed" in stage.traits.uses for stage in stages) else None)
+        if memo not in self._plans:
+            jobs = [ClipJob.of(node, clip, seed, self._device, self._salt) for clip in self._sources[view]]
+            members, groups = tuple(job.key for job in jobs), self._groups[view]
+            key = make_key("stack", members, None if groups is None else hashlib.sha256(groups.tobytes()).hexdigest())
+            stack = Stack(key, members, tuple(job.clip.name for job in jobs), node.stage, groups)
+            plan = ClipPlan(stack, jobs, any(stage.traits.reports for stage in stages))
+            self._plans[memo] = self._by_stack.setdefault(key, plan)
         return self._plans[memo]
 
-    def _training(self, split: Split) -> Training:
-        if split not in self._trainings:
-            labels = self.study.labels[split.train].tolist()
-            classes = tuple(sorted(set(labels), key=lambda label: (natural_order(label), label)))
-            self._trainings[split] = Training(
-                split, np.array([classes.index(label) for label in labels]), classes, self._groups
+    def first_clip(self, node: ClipNode, view: str, seed: int) -> ClipJob:
+        """Give a node's job on the first clip."""
+        return ClipJob.of(node, self._sources[view][0], seed, self._device, self._salt)
+
+    def clip_plans(self, graph: FoldNode, seed: int) -> list[ClipPlan]:
+        """List what the folds of a graph start from."""
+        return [self.clip_plan(node.source, node.view, seed) for node in gathers(graph)]
+
+    def needed_by(self, job: FoldJob) -> list[ClipPlan]:
+        """List the clips' results that a job reads itself."""
+        return [self._by_stack[own.stack.key] for own in job.walk() if own.stack]
+
+    def fold_job(self, node: FoldNode, split: Split, seed: int) -> FoldJob:
+        """Give a node's job in one fold."""
+        return self._job(node, self.fold_rows(split), seed)
+
+    def _job(self, node: FoldNode, fold: FoldRows, seed: int) -> FoldJob:
+        fold = node.rows_in(fold)
+        if isinstance(node, Gather):
+            stack = self.clip_plan(node.source, node.view, seed).stack
+            pairwise = PairwiseJob.of(stack, node.pairwise) if node.pairwise else None
+            key = self._members_key(stack, fold)
+            return FoldJob(
+                f"{key} {pairwise.key} {node.blank}" if pairwise else key, node, (), fold, seed, stack, pairwise
             )
-        return self._trainings[split]
+        inputs = tuple(self._job(own, fold, seed) for own in node.inputs)
+        stage = node.stage and node.stage.key_for(seed, self._device)
+        key = make_key(node.label, type(node).__name__, [job.key for job in inputs], stage, node.settings())
+        return FoldJob(key, node, inputs, fold, seed)
 
-    def _digest(self, stack: Stack, split: Split) -> str:
-        if (stack, split) not in self._members:
-            training = self._training(split)
-            sides = ["".join([stack.members[i] for i in side.tolist()]) for side in (split.train, split.test)]
-            groups = None if self._groups is None else hashlib.sha256(self._groups.tobytes()).hexdigest()
-            self._members[stack, split] = make_key(
-                "members", split.name, split.illustrated, sides, training.y.tolist(), training.classes, groups
-            )
-        return self._members[stack, split]
+    def _members_key(self, stack: Stack, fold: FoldRows) -> str:
+        """Stands for the fold's own clips alone, so that other clips in the experiment change no key."""
+        if (stack.key, fold) not in self._members:
+            sides = ["".join([stack.members[i] for i in side.tolist()]) for side in (fold.train, fold.test)]
+            groups = None if stack.groups is None else stack.groups.tolist()
+            self._members[stack.key, fold] = make_key("members", fold.digest, sides, groups)
+        return self._members[stack.key, fold]
+
+    def fold_rows(self, split: Split) -> FoldRows:
+        """Give what the nodes may know of a split."""
+        if split not in self._rows:
+            shuffled = split.test[np.random.default_rng(derive_seed(split.name)).permutation(len(split.test))]
+            rows = self._described(split.name, split.train, shuffled, illustrated=split.illustrated)
+            if split.pretrain.size:
+                if (memo := split.pretrain.tobytes()) not in self._rows:
+                    self._rows[memo] = self._described("pretraining", split.pretrain, split.pretrain[:0])
+                rows = replace(rows, pretraining=self._rows[memo])
+            self._rows[split] = rows
+        return self._rows[split]
+
+    def _described(self, name: str, train: Array, test: Array, *, illustrated: bool = False) -> FoldRows:
+        target = self.study.target
+        assert isinstance(target, TrainedTarget)
+        samples = [self.study.samples[i] for i in train.tolist()]
+        y, classes = target.encode([sample.label for sample in samples])
+        subjects = _anonymous([sample.person for sample in samples])
+        domains = _anonymous([(sample.domain, sample.dataset) for sample in samples])
+        known = digest(name, illustrated, y.tolist(), classes, subjects.tolist(), domains.tolist())
+        # Methods expect a row to answer for, even where nothing is tested. That answer is thrown away.
+        return FoldRows(
+            name, target, train, test if test.size else train[:1], y, classes, subjects, domains, illustrated, known
+        )
 
 
-def _last_step(chain: Chain, start: Step, apex: float | None, output: str, beside: int, *, augmented: bool) -> Step:
-    if output == "features":
-        # Fakes have no stored strain, and a classifier could otherwise tell them from real clips by that alone.
-        return chain.features(start, apex, derive_strain=augmented)
-    if output in ("apex", "intervals"):
-        return chain.spotted(start, apex) if output == "apex" else chain.intervals(start)
-    return chain.flow(start, apex, timed=output == "timed flow", beside=beside)
+def _anonymous(names: Sequence[Hashable | None]) -> Array:
+    codes = {name: code for code, name in enumerate(dict.fromkeys(name for name in names if name is not None))}
+    return np.array([codes.get(name, -1) for name in names])
 
 
 def _salt() -> str:
-    """Stands for the code that turns stages' outputs into cached results, and for the libraries that it uses."""
-    modules = (clip_steps, clip_work, contracts, data, fold_work, seeds, stacks, workspace)
-    sources = [source_digest(Path(str(module.__file__))) for module in modules]
+    core = Path(__file__).parents[1]
+    sources = [file_digest(file) for pattern in _SALTED for file in sorted(core.glob(pattern))]
     return digest(sources, [library_digest(library, thorough=False) for library in ("numpy", "cv2")])

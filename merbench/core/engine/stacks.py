@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,27 +12,63 @@ from merbench.core.cache.store import Stored
 from merbench.core.data.clips import Array
 from merbench.core.data.context import Records
 from merbench.core.data.errors import DataError, MethodError
-from merbench.core.engine.clip_work import unpack
+from merbench.core.engine.packing import unpack
 from merbench.core.engine.workspace import Workspace
 from merbench.core.methods import contracts
 from merbench.core.methods.registry import BUILT_IN
 from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import ClassifierTraits, Traits
+
+
+class Rows(Protocol):
+    """One result for each clip. `groups` is the region of each feature, if the dataset says."""
+
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def groups(self) -> Array | None: ...
+
+    def array(self, workspace: Workspace) -> Array: ...
+
+    def records(self, workspace: Workspace) -> Records:
+        """New records for a result that is made from these rows."""
+
+    def member(self, position: int, workspace: Workspace) -> Any: ...
+
+
+@dataclass(frozen=True)
+class GivenRows:
+    """Rows that are at hand: those of a new clip, or stand-ins."""
+
+    rows: Array
+    groups: Array | None = None
+    key: str = ""
+
+    def array(self, workspace: Workspace) -> Array:
+        return self.rows
+
+    def records(self, workspace: Workspace) -> Records:
+        return Records()
+
+    def member(self, position: int, workspace: Workspace) -> Any:
+        return self.rows[position]
 
 
 @dataclass(frozen=True)
 class Stack:
-    """`author` is the stage to blame if the rows differ in shape; without one, they came so from the data."""
+    """Rows in the cache. `author` is the stage to blame if they differ in shape; without one, the data is."""
 
     key: str
     members: tuple[str, ...] = field(compare=False)
     names: tuple[str, ...] = field(compare=False)
-    author: Stage | None = field(compare=False)
+    author: Stage[Traits] | None = field(compare=False)
+    groups: Array | None = field(compare=False, default=None)
 
     def array(self, workspace: Workspace) -> Array:
         return self._recalled(workspace)[0]
 
     def records(self, workspace: Workspace) -> Records:
-        """New records for a result that is made from these rows."""
         return workspace.cache.joined([self._recalled(workspace)[1]])
 
     def member(self, position: int, workspace: Workspace) -> Any:
@@ -61,41 +96,16 @@ class Stack:
         return stacked, workspace.cache.joined(entry.records for entry in entries)
 
 
-class Rows(np.lib.mixins.NDArrayOperatorsMixin):
-    """Some rows of a stack, read only if they are used. A classifier that is given the pairwise matrix seldom does."""
-
-    def __init__(self, stack: Stack, positions: Array, shape: tuple[int, ...], workspace: Workspace) -> None:
-        self.shape = (len(positions), *shape)
-        self._read = cache(lambda: stack.array(workspace)[positions].reshape(self.shape))
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self._read(), dtype, copy=copy)
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return getattr(ufunc, method)(*(np.asarray(x) if isinstance(x, Rows) else x for x in inputs), **options)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._read()[index]
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._read(), name)
-
-
 @dataclass(frozen=True)
 class PairwiseJob:
     """A classifier's pairwise matrix over all clips, which every fold and every value of C then slices."""
 
     key: str
     features: Stack = field(compare=False)
-    classifier: Stage = field(compare=False)
+    classifier: Stage[ClassifierTraits] = field(compare=False)
 
     @classmethod
-    def of(cls, features: Stack, classifier: Stage) -> PairwiseJob:
+    def of(cls, features: Stack, classifier: Stage[ClassifierTraits]) -> PairwiseJob:
         # Only for a built-in method is it certain that the name says all that the matrix depends on.
         method = classifier.code.digest if classifier.provider == BUILT_IN else classifier.key
         key = make_key("pairwise", features.key, method, classifier.traits.pairwise_name)
@@ -113,12 +123,17 @@ class PairwiseJob:
     def title(self) -> str:
         return self.classifier.title
 
+    @property
+    def answered(self) -> list[str]:
+        return [self.key]
+
     def run(self, workspace: Workspace, shared: dict[Any, Any]) -> None:
         if workspace.cache.get(self.key) is None:
             X, records = self.features.array(workspace), self.features.records(workspace)
-            # The stack is read-only, and a third party's method may write to what it is given.
-            X = X.reshape(len(X), -1) if self.classifier.provider == BUILT_IN else X.reshape(len(X), -1).copy()
+            X = X.reshape(len(X), -1)
             with workspace.running(self.classifier, 0, "pairwise", records) as run:
+                # A third party's method may write to what it is given. For a built-in one, a copy would cost time.
+                run.copies = self.classifier.provider != BUILT_IN
                 matrix = contracts.finite_array(run("pairwise", X, X), "the pairwise matrix")
                 if matrix.shape != (len(X), len(X)):
                     raise contracts.InvalidOutput(

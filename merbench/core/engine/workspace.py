@@ -3,38 +3,46 @@
 from __future__ import annotations
 
 import copy
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
 from cachetools import LRUCache
 
 from merbench.core.cache.store import Cache
+from merbench.core.data.clips import Clip, Flow
 from merbench.core.data.context import Context, Records
 from merbench.core.data.devices import Device
 from merbench.core.data.errors import MethodError
 from merbench.core.methods.isolation.watching import Watcher
 from merbench.core.methods.seeds import derive_seed, seeded
 from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import Traits
 
 T = TypeVar("T")
 MEMORY_BYTES = 512 * 2**20
-_GIVE_ARRAYS = ("extract", "transform", "adapt", "pairwise")
+_GIVE_ARRAYS = ("extract", "transform", "adapt", "pairwise", "embed")
 
 
 @dataclass
 class Running:
-    """A built stage with its context."""
+    """A built stage with its context. It gets `copies` of its arguments, and `seconds` adds up its calls' time."""
 
-    stage: Stage
+    stage: Stage[Traits]
     instance: Any
     context: Context
-    trusted: set[Stage] | None
+    trusted: set[Stage[Traits]] | None
+    copies: bool = True
+    seconds: float = 0.0
 
     def __call__(self, method: str, *args: Any, **options: Any) -> Any:
-        output = self.stage.call(self.instance, method, *args, context=self.context, **options)
+        given, began = tuple(map(_own_copy, args)) if self.copies else args, time.perf_counter()
+        output = self.stage.call(self.instance, method, *given, context=self.context, **options)
+        self.seconds += time.perf_counter() - began
         # It may be a buffer in the method's module, which the next call fills again and the runner resets.
         return copy.deepcopy(output) if self.stage.code.own_modules and method in _GIVE_ARRAYS else output
 
@@ -46,15 +54,36 @@ class Running:
             self.trusted.add(self.stage)
 
 
+class _NoStage:
+    """Stands in for the stage of a node that has none."""
+
+    context = Context()
+
+    def __call__(self, method: str, *args: Any, **options: Any) -> Any:
+        raise TypeError(f"this node has no stage whose {method}() it could call")
+
+
+NO_STAGE = _NoStage()
+
+
+def _own_copy(value: Any) -> Any:
+    """A list of flows is left as it is, since it is large and nothing else holds it."""
+    if isinstance(value, np.ndarray | Clip):
+        return value.copy()
+    if isinstance(value, dict):
+        return {name: _own_copy(item) for name, item in value.items()}
+    return copy.deepcopy(value) if isinstance(value, Flow) else value
+
+
 @dataclass
 class Workspace:
     """`verified` says that the code was compared by content, as on a machine where its files lie elsewhere."""
 
     cache: Cache
     device: Device = field(default_factory=Device)
-    warmed_up: set[Stage] = field(default_factory=set)
+    warmed_up: set[Stage[Traits]] = field(default_factory=set)
     verified: bool = False
-    _trusted: set[Stage] = field(default_factory=set)
+    _trusted: set[Stage[Traits]] = field(default_factory=set)
     _memory: LRUCache[str, tuple[Any, int]] = field(default_factory=lambda: LRUCache(MEMORY_BYTES, lambda e: e[1]))
 
     @cached_property
@@ -70,12 +99,13 @@ class Workspace:
 
     @contextmanager
     def running(
-        self, stage: Stage, seed: int, place: str, records: Records, *, in_fold: bool = True, **context: Any
+        self, stage: Stage[Traits], seed: int, place: str, records: Records, *, in_fold: bool = True, **context: Any
     ) -> Iterator[Running]:
         """Build a stage for one clip or fold. Whatever goes wrong inside is blamed on it."""
         uses = stage.uses(in_fold=in_fold)
         derived = derive_seed(seed if "seed" in uses else None, place, stage.kind)
-        given = Context(derived, *self.device, uses=uses, records=records, name=stage.name, **context)
+        context.setdefault("name", stage.name)
+        given = Context(derived, *self.device, uses=uses, records=records, **context)
         with (
             stage.blamed(),
             self.watcher.isolating(stage.watched, stage.target, stage.arguments, records, in_fold=in_fold),

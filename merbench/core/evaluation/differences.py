@@ -55,7 +55,7 @@ class Differences:
 
 
 def differences(tallies: Sequence[Tally], first: int = 1, draws: int = DRAWS) -> Differences:
-    """Test the gaps in UF1 between rows that predicted the same clips.
+    """Test the gaps in the mean F1 over classes between rows that predicted the same clips.
 
     Parameters
     ----------

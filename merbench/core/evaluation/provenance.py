@@ -7,7 +7,9 @@ from pathlib import Path
 
 from merbench.core.cache.store import Cache
 from merbench.core.data.errors import MethodError
-from merbench.core.experiment.lineage import Lineage
+from merbench.core.evaluation.outcomes import Outcome
+from merbench.core.experiment.lineage import LEARNING_KINDS, Lineage
+from merbench.core.experiment.study import Study
 
 
 @dataclass
@@ -33,3 +35,16 @@ class Provenance:
         if changed := [name for (_, name), seen in states.items() if len(seen) > 1]:
             raise MethodError(f"{min(changed)} was changed during the run, and the row used both versions. Run again.")
         return found
+
+
+def trace(outcome: Outcome, study: Study, cache: Cache) -> None:
+    """Mark an outcome by what its methods turned out to use, or raise `MethodError` if that was a leak."""
+    row, stages = outcome.row, outcome.row.variant.stages()
+    for records in outcome.reports.values():
+        outcome.basis.inherit(records)
+    found = Provenance.of(outcome.basis.used, cache, {stage.name for stage in stages if stage.kind in LEARNING_KINDS})
+    if found.weights and (refusal := study.refusal(row, found.weights)):
+        raise refusal
+    outcome.unknown_weights = any(lineage.unknown for lineage in (study.weights_of(row) | found.weights).values())
+    uncached = found.uncached | {stage.name: stage.code.unkeyable for stage in stages if stage.code.unkeyable}
+    outcome.notes += [f"{name} is computed anew in every run, since {why}" for name, why in sorted(uncached.items())]

@@ -22,12 +22,13 @@ def ranked(
     board = board.assign(_task=board["task"].map(list(tasks).index), _oracle=board["selection"].map(is_oracle))
     ranks = board.round(12).groupby(["_task", "_oracle"])[score].rank(method="min", ascending=better == "low")
     board = board.assign(rank=ranks.astype(int)).sort_values(["_task", "_oracle", "rank"], kind="stable")
-    if any(tallies):
+    if target := next((tally.target for tally in tallies if tally), None):
+        main = target.ranks_by
         p, untested = pd.Series(np.nan, board.index), pd.Series("", board.index, dtype=object)
         for _, rows in board.groupby(["_task", "_oracle"]):
             tested = {i: tally for i in rows.index if (tally := tallies[i])}
-            if score != "uf1":
-                untested[list(tested)] = f"only gaps in UF1 are tested, and the rows rank by {score}"
+            if score != main:
+                untested[list(tested)] = f"only gaps in {target.titles[main]} are tested, and the rows rank by {score}"
             elif len(tested) > 1:
                 found = differences(list(tested.values()))
                 p[list(tested)], untested[list(tested)] = found.to_leader, found.untested

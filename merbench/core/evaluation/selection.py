@@ -1,37 +1,90 @@
-"""The rules by which one point of a ``tune`` grid is chosen for each fold."""
+"""Chooses one point of a ``tune`` grid for each fold, and gives the jobs that follow from the choices."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from merbench.core.data.clips import Array
+from merbench.core.engine.fold_jobs import FoldJob
+from merbench.core.engine.nodes.per_fold import FoldNode
+from merbench.core.engine.nodes.predicting import MeanScores
+from merbench.core.engine.planner import Planner
 from merbench.core.experiment.folds import Split
-from merbench.core.targets.class_scores import confusion, pooled_scores
+from merbench.core.experiment.pipeline import Pipeline
+from merbench.core.experiment.study import Row
+from merbench.core.experiment.variants import Variant
+from merbench.core.targets.base import TrainedTarget
+
+# The labels that a job predicts, in the order of the dataset.
+Predicted = Callable[[FoldJob], Array]
 
 
-def choose(
-    rule: str,
-    grid: Sequence[str],
-    evidence: Sequence[Sequence[Split]],
-    labels: Array,
-    predicted: Callable[[str, Split], Array],
-) -> list[str]:
-    """A grid point for each fold. The first of equals wins.
+class Selection:
+    """The choices of a study. A row's members must have chosen before it does."""
 
-    `evidence` has, for each fold, the splits that may be looked at: its inner ones, or for an oracle the fold itself.
-    """
-    # One subject seldom shows every class, so a single fold is judged by accuracy, as published code does.
-    metric = "accuracy" if rule == "oracle-per-fold" else "uf1"
+    def __init__(self, planner: Planner) -> None:
+        self._planner, self._study = planner, planner.study
+        self._chosen: dict[tuple[Variant, Split, int], str] = {}
 
-    def best(splits: Sequence[Split]) -> str:
-        truth = np.concatenate([labels[split.test] for split in splits])
+    def point(self, variant: Variant, split: Split, seed: int) -> str:
+        """Give the name of the chosen point."""
+        return self._chosen[variant, split, seed] if len(variant.grid) > 1 else next(iter(variant.grid))
 
-        def score(point: str) -> float:
-            guesses = np.concatenate([predicted(point, split) for split in splits])
-            return round(pooled_scores(confusion(truth, guesses)[1])[metric], 12)
+    def graph(
+        self, variant: Variant, point: str, split: Split, seed: int, keep: frozenset[str] = frozenset()
+    ) -> FoldNode:
+        """Give the graph of one point. An ensemble's members are as they have chosen for that fold."""
+        if isinstance(chosen := variant.grid[point], Pipeline):
+            return self._planner.graph(chosen, keep)
+        members = tuple(self.graph(own, self.point(own, split, seed), split, seed, keep) for own in chosen.members)
+        return MeanScores(members, names=tuple(member.pipeline for member in chosen.members))
 
-        return max(grid, key=score)
+    def job(self, variant: Variant, point: str, split: Split, seed: int) -> FoldJob:
+        """Give the job of one point in a fold, with nothing kept."""
+        return self._planner.fold_job(self.graph(variant, point, split, seed), split, seed)
 
-    if rule == "oracle":
-        return [best([split for splits in evidence for split in splits])] * len(evidence)
-    return [best(splits) for splits in evidence]
+    def final_jobs(self, row: Row, seed: int) -> list[FoldJob]:
+        """Give the job of each fold whose predictions count."""
+        variant, jobs = row.variant, []
+        for split in row.task.splits:
+            graph = self.graph(variant, self.point(variant, split, seed), split, seed, variant.keep)
+            jobs.append(self._planner.fold_job(graph, split, seed))
+        return jobs
+
+    def trial_jobs(self, row: Row) -> Iterator[FoldJob]:
+        """Give the jobs whose predictions a row chooses by."""
+        for seed in self._study.experiment.seeds:
+            for point in row.variant.grid:
+                for split in row.task.splits:
+                    yield from (job for job, _ in self._trials(row.variant, point, split, seed))
+
+    def choose(self, row: Row, predicted: Predicted) -> None:
+        """Make a row's choices, once its trials have run. The first of equals wins."""
+        variant, target = row.variant, self._study.target
+        assert isinstance(target, TrainedTarget)
+        metric = target.ranks_one_fold_by if variant.rule == "oracle-per-fold" else target.ranks_by
+
+        def score(point: str, splits: Sequence[Split], seed: int) -> float:
+            trials = [trial for split in splits for trial in self._trials(variant, point, split, seed)]
+            truth = np.concatenate([self._study.labels[seen.test] for _, seen in trials])
+            return round(target.pooled(truth, np.concatenate([predicted(job) for job, _ in trials]))[metric], 12)
+
+        together = [row.task.splits] if variant.rule == "oracle" else [(split,) for split in row.task.splits]
+        for seed in self._study.experiment.seeds if variant.rule != "fixed" else ():
+            for splits in together:
+                scores = {point: score(point, splits, seed) for point in variant.grid}
+                self._chosen |= {(variant, split, seed): max(scores, key=scores.__getitem__) for split in splits}
+
+    def guess(self, row: Row, is_cached: Callable[[str], bool]) -> None:
+        """Stand in for a row's choices, without any trial. A point that was fitted before is the likely one."""
+        variant = row.variant
+        for seed in self._study.experiment.seeds if len(variant.grid) > 1 else ():
+            for split in row.task.splits:
+                cached = (point for point in variant.grid if is_cached(self.job(variant, point, split, seed).key))
+                self._chosen[variant, split, seed] = next(cached, next(iter(variant.grid)))
+
+    def _trials(self, variant: Variant, point: str, split: Split, seed: int) -> list[tuple[FoldJob, Split]]:
+        if not (evidence := self._study.evidence(variant, split)):
+            return []
+        graph = self.graph(variant, point, split, seed)
+        return [(self._planner.fold_job(graph, seen, seed), seen) for seen in evidence]

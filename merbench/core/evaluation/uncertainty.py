@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from merbench.core.data.clips import Array
+from merbench.core.targets.base import TrainedTarget
+from merbench.core.targets.classes import CLASSES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,26 +32,28 @@ class Tally:
 
     counts: Array
     random: bool = False
+    target: TrainedTarget = CLASSES
 
     @classmethod
-    def of(cls, predictions: pd.DataFrame, *, random: bool = False) -> Tally:
+    def of(cls, predictions: pd.DataFrame, target: TrainedTarget = CLASSES, *, random: bool = False) -> Tally:
         """From the columns person, label, prediction and seed. Every seed lists the same clips in the same order."""
         people, labels, guesses = (
             predictions[column].to_numpy(dtype=str) for column in ("person", "label", "prediction")
         )
-        return cls.of_arrays(people, labels, guesses, predictions["seed"].to_numpy(), random=random)
+        return cls.of_arrays(people, labels, guesses, predictions["seed"].to_numpy(), target, random=random)
 
     @classmethod
-    def of_arrays(cls, people: Array, labels: Array, guesses: Array, seed: Array, *, random: bool = False) -> Tally:
+    def of_arrays(
+        cls, people: Array, labels: Array, guesses: Array, seed: Array, target: TrainedTarget, *, random: bool = False
+    ) -> Tally:
         """The seeds follow one another."""
         seeds, seed = np.unique(seed, return_inverse=True)
         if (people == "").any() or len(set(people)) < 2:
             people = np.tile(np.arange(len(people) // len(seeds)), len(seeds))
-        unit, classes = np.unique(people, return_inverse=True)[1], np.unique(labels)
-        true, predicted = labels[:, None] == classes, guesses[:, None] == classes
-        counts = np.zeros((unit.max() + 1, len(seeds), 3, len(classes)))
-        np.add.at(counts, (unit, seed), np.stack([true & predicted, true, predicted], axis=1))
-        return cls(counts, random or bool((counts != counts[:, :1]).any()))
+        unit, by_clip = np.unique(people, return_inverse=True)[1], target.counts(labels, guesses)
+        counts = np.zeros((unit.max() + 1, len(seeds), *by_clip.shape[1:]))
+        np.add.at(counts, (unit, seed), by_clip)
+        return cls(counts, random or bool((counts != counts[:, :1]).any()), target)
 
     @property
     def seeds(self) -> int:
@@ -57,8 +61,8 @@ class Tally:
         return int(self.counts.shape[1])
 
     def seed_error(self) -> float:
-        """The standard error of the mean UF1 over seeds. It is 0 for one seed."""
-        return _standard_error(_scores(self.counts.sum(axis=0))["uf1"])
+        """The standard error of the main score's mean over seeds. It is 0 for one seed."""
+        return _standard_error(self.target.scores_of_counts(self.counts.sum(axis=0))[self.target.ranks_by])
 
     def intervals(self) -> dict[str, float]:
         """95% bootstrap intervals of the mean over seeds, widened for few units as Student's t is (Hesterberg 2015).
@@ -72,9 +76,11 @@ class Tally:
         tail = ndtr(np.sqrt(units / (units - 1)) * stdtrit(units - 1, LEVEL / 2)) if units > 1 else 0
         size = max(_DRAWS_AT_ONCE // units, 1)
         weights = (_resampling(units, min(size, RESAMPLES - start), start) for start in range(0, RESAMPLES, size))
-        resampled = _scores(np.concatenate([np.tensordot(part, self.counts, 1) for part in weights]))
+        resampled = self.target.scores_of_counts(
+            np.concatenate([np.tensordot(part, self.counts, 1) for part in weights])
+        )
         ends: dict[str, float] = {}
-        for name, real in _scores(self.counts.sum(axis=0)).items():
+        for name, real in self.target.scores_of_counts(self.counts.sum(axis=0)).items():
             values = resampled[name].mean(axis=1)
             if error := _standard_error(real):
                 # Scaled so that the wider quantiles, which are for few units, don't widen this part a second time.
@@ -83,13 +89,6 @@ class Tally:
             low, high = np.quantile(values, [tail, 1 - tail]).clip(0, 1).tolist()
             ends |= {f"{name}_low": low, f"{name}_high": high}
         return ends
-
-
-def _scores(counts: Array) -> dict[str, Array]:
-    hits, true, predicted = np.moveaxis(counts, -2, 0)
-    present = true > 0
-    by_class = {"uf1": 2 * hits / np.where(present, true + predicted, np.inf), "uar": hits / np.maximum(true, 1)}
-    return {name: values.sum(axis=-1) / present.sum(axis=-1) for name, values in by_class.items()}
 
 
 def _standard_error(by_seed: Array) -> float:

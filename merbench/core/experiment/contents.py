@@ -40,12 +40,14 @@ class Content:
         return cls(name, Watched("", _NO_CODE, plugin))
 
 
-def contents_of(samples: Sequence[Sample], data: Corpus, prints: Fingerprinter, progress: Progress) -> list[Content]:
-    """Fingerprint the samples, without loading any."""
+def contents_of(
+    samples: Sequence[Sample], data: Corpus, view: str, prints: Fingerprinter, progress: Progress
+) -> list[Content]:
+    """Fingerprint the samples of a view, without loading any."""
     contents, joined = [], cache(Code.joined)
     with progress.phase("Checking clips", len(samples)) as advance:
         for sample in samples:
-            dataset = data.sources[data.tables[sample.id]].stage
+            dataset = data.sources[data.tables[sample.id]].reader(view)
             with located(f"datasets: {sample.id}"), entered(dataset.plugin):
                 found = prints.of(sample.content)
             code = joined(found.codes) if found.codes else _NO_CODE

@@ -48,7 +48,7 @@ class Copies:
         """Raise `InputError` if the two sides of a fold share content."""
         if not self.groups:
             return
-        train, test = set(split.train.tolist()), set(split.test.tolist())
+        train, test = {*split.train.tolist(), *split.pretrain.tolist()}, set(split.test.tolist())
         crossing = [group for group in self.groups if not train.isdisjoint(group) and not test.isdisjoint(group)]
         if crossing:
             tested, trained = (samples[min(side.intersection(crossing[0]))] for side in (test, train))

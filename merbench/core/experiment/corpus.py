@@ -1,10 +1,9 @@
 """Gathers the samples of an experiment's datasets, and checks that each clip and each person appears under one name."""
 
 import numbers
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,33 +11,40 @@ import numpy as np
 from merbench.core.data.clips import Array
 from merbench.core.data.context import Context
 from merbench.core.data.errors import InputError, count, located, some, suggest
-from merbench.core.data.identity import name_key
-from merbench.core.data.samples import Lazy, Sample
+from merbench.core.data.identity import name_key, natural_order
+from merbench.core.data.samples import Lazy, Role, Sample
 from merbench.core.experiment.clip_lengths import long_clip_notes
 from merbench.core.experiment.sample_names import in_one_spelling, with_doubts
 from merbench.core.methods import contracts
+from merbench.core.methods.declarations import accepts
 from merbench.core.methods.stage import Stage
-from merbench.core.methods.traits import accepts
-
-
-def natural_order(text: str) -> list[tuple[str, int]]:
-    """A sort key under which ``s2`` comes before ``s10``, whatever the letter case."""
-    return [(word.casefold(), int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", text)]
+from merbench.core.methods.traits import DatasetTraits, PreprocessorTraits
 
 
 @dataclass(frozen=True)
 class Source:
     """One dataset table of an experiment, with the options that every dataset has."""
 
-    stage: Stage
+    stage: Stage[DatasetTraits]
     exclude: tuple[str, ...] = ()
     skip_missing: bool = False
-    preprocess: tuple[Stage, ...] = ()
+    preprocess: tuple[Stage[PreprocessorTraits], ...] = ()
     people: str = ""
     distinct: tuple[str, ...] = ()
+    role: Role = "test"
+    views: Mapping[str, Stage[DatasetTraits]] = field(default_factory=dict)
+
+    def reader(self, view: str) -> Stage[DatasetTraits]:
+        """That of a view, or for an empty name the dataset's own."""
+        return self.views[view] if view else self.stage
 
     def describe(self) -> dict[str, Any]:
-        given = {"people": self.people, "distinct": list(self.distinct)}
+        given: dict[str, Any] = {
+            "people": self.people,
+            "distinct": list(self.distinct),
+            "role": self.role != "test" and self.role,
+        }
+        given["views"] = {name: stage.describe() for name, stage in self.views.items()}
         return self.stage.describe() | {
             "exclude": list(self.exclude),
             "skip_missing": self.skip_missing,
@@ -59,15 +65,15 @@ class Corpus:
     # Whether some problem is one that skip_missing passes over. A doubtful spelling is not.
     skippable: bool = False
 
-    def own_steps(self, sample: Sample) -> tuple[Stage, ...]:
+    def own_steps(self, sample: Sample) -> tuple[Stage[PreprocessorTraits], ...]:
         return self.sources[self.tables[sample.id]].preprocess
 
-    def groups(self) -> Array | None:
-        """The region of each feature, if the data holds features and a dataset says."""
+    def groups(self, view: str, first: Sample) -> Array | None:
+        """The region of each feature, if the view's `first` sample holds features and a dataset says."""
         for name, source in self.sources.items():
-            if hasattr(source.stage.target, "groups") and self.samples[0].form == "features":
-                with located(f"datasets.{name}"), source.stage.blamed(passing=(InputError,)):
-                    if (groups := source.stage.build().groups(np.size(self.samples[0].load()))) is not None:
+            if (reader := source.reader(view)).traits.has_groups and first.form == "features":
+                with located(f"datasets.{name}"), reader.blamed(passing=(InputError,)):
+                    if (groups := reader.build().groups(np.size(first.load()))) is not None:
                         return np.asarray(groups)
         return None
 
@@ -102,21 +108,23 @@ def gather(sources: Mapping[str, Source], *, videos: bool = False) -> Corpus:
     """With `videos`, the datasets' whole recordings in place of their clips."""
     samples: list[Sample] = []
     tables, published, left_out = [], {}, defaultdict(list)
+    tested = [name for name, source in sources.items() if source.role == "test"]
     for name, source in sources.items():
         with located(f"datasets.{name}"):
-            listed, published[name] = _listed(source.stage, videos=videos)
-            for sample in _excluded(listed, source, name):
-                domain = name if len(sources) > 1 else sample.dataset
-                named = replace(sample, domain=domain, people=source.people or sample.people)
+            own, published[name] = listed(source.stage, videos=videos)
+            for sample in (named(one, source, name) for one in _excluded(own, source, name)):
                 if sample.left_out:
-                    left_out[sample.left_out].append(named.id)
+                    left_out[sample.left_out].append(sample.id)
                 else:
-                    samples.append(named)
+                    by_database = tested == [name]
+                    samples.append(replace(sample, domain=sample.dataset if by_database else name))
                     tables.append(name)
     skippable = any(sample.problem for sample in samples)
     with located("datasets"):
         distinct = [name for source in sources.values() for name in source.distinct]
-        samples = with_doubts(in_one_spelling(samples), distinct, list(sources))
+        samples = with_doubts(
+            in_one_spelling(samples), distinct, [*sources, *(s.dataset for s in samples if s.role != "test")]
+        )
         check_unique(samples)
         if len(forms := {sample.form: sample.id for sample in samples if not sample.problem}) > 1:
             found = " and ".join(f"{id} is given as {form}" for form, id in forms.items())
@@ -125,20 +133,36 @@ def gather(sources: Mapping[str, Source], *, videos: bool = False) -> Corpus:
     return Corpus(samples, dict(left_out), published, by_id, sources, skippable)
 
 
-def _listed(stage: Stage, *, videos: bool) -> tuple[list[Sample], dict[str, int]]:
+def named(sample: Sample, source: Source, table: str) -> Sample:
+    """Fill in what a sample has from its table."""
+    dataset, people = sample.dataset or table, source.people or sample.people
+    if source.role == "test" or dataset == table:
+        return replace(sample, dataset=dataset, people=people, role=source.role)
+    # Another table may test on the same database, so these clips get names of their own, and stay the same people's.
+    return replace(
+        sample,
+        dataset=f"{table}:{dataset}",
+        people=people or dataset,
+        source=sample.source or dataset,
+        role=source.role,
+    )
+
+
+def listed(stage: Stage[DatasetTraits], *, videos: bool) -> tuple[list[Sample], dict[str, int]]:
+    """Ask a reader for its samples, and for the published counts."""
     with stage.blamed(passing=(InputError,)):
         dataset, method = stage.target(**stage.arguments), "videos" if videos else "samples"
-        if not hasattr(dataset, method):
+        if videos and not stage.traits.has_videos:
             raise InputError(f'this protocol needs long videos, and "{stage.name}" has only clips')
         takes_context = {"context": Context()} if accepts(dataset, method, "context") else {}
-        listed = list(getattr(dataset, method)(**takes_context))
-        published = dict(dataset.published()) if hasattr(dataset, "published") and not videos else {}
+        samples = list((dataset.videos if videos else dataset.samples)(**takes_context))
+        published = dict(dataset.published()) if stage.traits.has_published and not videos else {}
     with stage.blamed():
-        return [checked(sample) for sample in listed], published
+        return [checked(sample) for sample in samples], published
 
 
-def _excluded(listed: list[Sample], source: Source, table: str) -> list[Sample]:
-    samples = [replace(sample, dataset=sample.dataset or table) for sample in listed]
+def _excluded(found: list[Sample], source: Source, table: str) -> list[Sample]:
+    samples = [replace(sample, dataset=sample.dataset or table) for sample in found]
     names = [set(map(name_key, _names_of(sample))) for sample in samples]
     unwanted = {name_key(name): name for name in source.exclude}
     if unknown := set(unwanted).difference(*names):

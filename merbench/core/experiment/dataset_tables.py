@@ -1,42 +1,32 @@
 """Turns an experiment's dataset tables into their clips. Some options are the runner's, so every dataset has them."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
 
 from merbench.core.data.errors import InputError, essential, located
 from merbench.core.experiment import corpus
-from merbench.core.experiment.schema import Choice, Experiment, parse_slot
-from merbench.core.experiment.variants import Resolver
+from merbench.core.experiment.choices import Choice
+from merbench.core.experiment.resolver import Resolver
+from merbench.core.experiment.schema import DatasetOptions
 from merbench.core.methods.parameters import REQUIRED, parameters_of
-from merbench.core.methods.registry import Registry
+from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import DatasetTraits
+from merbench.core.targets.base import Target, TrainedTarget
 
-T = TypeVar("T")
-_RUNNERS_OPTIONS: Sequence[str] = ("exclude", "skip_missing", "preprocess", "people", "distinct")
 
-
-def corpus_of(experiment: Experiment, registry: Registry, resolver: Resolver, evaluates: str) -> corpus.Corpus:
+def corpus_of(resolver: Resolver, target: Target, views: Collection[str] = ()) -> corpus.Corpus:
+    """List the clips of all the tables. Only those `views` are looked for."""
     sources = {}
-    for name, choice in experiment.datasets.items():
+    for name, choice in resolver.experiment.datasets.items():
         with essential(f"datasets.{name}"):
-            known = parameters_of(registry.find("dataset", choice.use).load())
-            if "path" in known and known["path"].default is REQUIRED and "path" not in choice.options:
-                raise InputError(f'say where the data is, with --data {name}=PATH or with path = "..."')
-            theirs = dict(choice.options)
-            ours = {key: theirs.pop(key) for key in _RUNNERS_OPTIONS if key in theirs and key not in known}
-            with located("preprocess"):
-                steps = tuple(
-                    resolver.stage("preprocess", step) for step in parse_slot("preprocess", ours.get("preprocess"))
-                )
-            sources[name] = corpus.Source(
-                resolver.stage("dataset", Choice(choice.use, theirs)),
-                exclude=_names(ours, "exclude", '["SUBJECT/CLIP", "SUBJECT", "DATABASE"]'),
-                skip_missing=_single(ours, "skip_missing", False, "true or false"),
-                preprocess=steps,
-                people=_single(ours, "people", "", 'a name such as "smic"'),
-                distinct=_names(ours, "distinct", '["s01", "others"]'),
-            )
+            sources[name] = _source(name, choice, resolver, views)
+            if sources[name].role != "test" and not isinstance(target, TrainedTarget):
+                raise InputError("role: this protocol trains nothing. Remove this key, or the dataset.")
+    if all(source.role != "test" for source in sources.values()):
+        raise InputError("datasets: each has a `role`, so none is left to test on")
     with essential("datasets", name_key=False):
-        found = corpus.gather(sources, videos=evaluates == "intervals")
+        found = corpus.gather(sources, videos=target.on_videos)
     for name, source in sources.items():
         if any(step.traits.consumes != "clip" or found.samples[0].form != "clip" for step in source.preprocess):
             raise InputError(
@@ -45,15 +35,45 @@ def corpus_of(experiment: Experiment, registry: Registry, resolver: Resolver, ev
     return found
 
 
-def _names(options: dict[str, Any], option: str, example: str) -> tuple[str, ...]:
-    names = options.get(option, [])
-    names = [names] if isinstance(names, str) else names
-    if not isinstance(names, list | tuple) or not all(type(name) in (str, int) for name in names):
-        raise InputError(f"{option}: write a list such as {example}, not {names!r}")
-    return tuple(map(str, names))
+def _source(name: str, choice: Choice, resolver: Resolver, views: Collection[str]) -> corpus.Source:
+    known = parameters_of(resolver.registry.find("dataset", choice.use).load())
+    if "path" in known and known["path"].default is REQUIRED and "path" not in choice.options:
+        raise InputError(f'say where the data is, with --data {name}=PATH or with path = "..."')
+    theirs = dict(choice.options)
+    ours = DatasetOptions.parse(
+        {k: theirs.pop(k) for k in DatasetOptions.model_fields if k in theirs and k not in known}
+    )
+    with located("preprocess"):
+        steps = tuple(resolver.stage("preprocess", step) for step in ours.preprocess)
+    reader = Choice(choice.use, theirs)
+    stage, readers = resolver.stage("dataset", reader), {}
+    for view, given in ours.views.items():
+        if view in views:
+            with located(f"views.{view}"):
+                readers[view] = _view(given, reader, stage, resolver)
+    return corpus.Source(
+        stage,
+        exclude=tuple(map(str, ours.exclude)),
+        skip_missing=ours.skip_missing,
+        preprocess=steps,
+        people=ours.people,
+        distinct=tuple(map(str, ours.distinct)),
+        role=ours.role,
+        views=readers,
+    )
 
 
-def _single(options: dict[str, Any], option: str, default: T, example: str) -> T:
-    if not isinstance(value := options.get(option, default), type(default)):
-        raise InputError(f"{option}: write {example}, not {value!r}")
-    return value
+def _view(
+    given: str | Path | Mapping[str, Any], reader: Choice, stage: Stage[DatasetTraits], resolver: Resolver
+) -> Stage[DatasetTraits]:
+    """The dataset's own reader and options, but for a path, or for those in a table."""
+    options: dict[str, Any] = dict(given) if isinstance(given, Mapping) else {"path": given}
+    if (use := options.pop("use", reader.use)) != reader.use:
+        return resolver.stage("dataset", Choice(use, options))
+    if stage.traits.has_view_parameters and isinstance(options.get("path"), str | Path):
+        with stage.blamed(passing=(InputError,)):
+            options = (
+                dict(stage.build().view_parameters(resolver.experiment.folder / Path(options["path"]).expanduser()))
+                | options
+            )
+    return resolver.stage("dataset", Choice(use, reader.options | options))

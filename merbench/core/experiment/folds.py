@@ -1,8 +1,7 @@
 """Asks a protocol for its folds, and refuses any that leak."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,18 +11,23 @@ from merbench.core.data.samples import Sample
 from merbench.core.methods.contracts import InvalidOutput
 from merbench.core.methods.interfaces import Fold
 from merbench.core.methods.stage import Stage
-
-EVALUATED = ("classifier", "spotter", "flow", "intervals")
+from merbench.core.methods.traits import ProtocolTraits
+from merbench.core.targets.base import TrainedTarget
+from merbench.core.targets.known import TARGETS
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """A checked fold. Both sides are in dataset order. The first of a task is `illustrated`."""
+    """A checked fold. Both sides are in dataset order. The first of a task is `illustrated`.
+
+    `train` includes the extra training data that the fold may use, and `pretrain` is what it may pretrain on.
+    """
 
     name: str
     train: Array
     test: Array
     illustrated: bool = False
+    pretrain: Array = field(default_factory=lambda: np.arange(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,31 +39,21 @@ class Task:
     shares_people: bool
 
 
-def evaluated_stage(protocol: Any) -> str:
-    evaluates = getattr(protocol, "evaluates", EVALUATED[0])
-    if evaluates not in EVALUATED:
-        raise InvalidOutput(f"`evaluates` must be one of {EVALUATED}, not {evaluates!r}")
-    needed = () if evaluates == "classifier" else ("measure", "score", "columns")
-    if missing := [name for name in needed if not hasattr(protocol, name)]:
-        raise InvalidOutput(f"it evaluates the {evaluates}, so it needs {' and '.join(missing)}")
-    return str(evaluates)
-
-
-def tasks_of(protocol: Stage, samples: Sequence[Sample]) -> list[Task]:
+def tasks_of(protocol: Stage[ProtocolTraits], samples: Sequence[Sample]) -> list[Task]:
     instance = protocol.build()
     with protocol.blamed(passing=(InputError,)):
         folds = list(instance.folds(list(samples)))
     with protocol.blamed():
-        return checked_tasks(instance, protocol.name, folds, samples)
+        return checked_tasks(protocol.traits, protocol.name, folds, samples)
 
 
-def checked_tasks(protocol: Any, name: str, folds: Sequence[Fold], samples: Sequence[Sample]) -> list[Task]:
+def checked_tasks(protocol: ProtocolTraits, name: str, folds: Sequence[Fold], samples: Sequence[Sample]) -> list[Task]:
     """`name` is that of the task, for folds that give none."""
     if not folds:
         raise InvalidOutput("folds() gave no fold")
     grouped: dict[str, dict[str, Split]] = {}
     for fold in folds:
-        split = _split(fold, len(samples), trains=evaluated_stage(protocol) == "classifier")
+        split = _split(fold, len(samples), trains=isinstance(TARGETS[protocol.evaluates], TrainedTarget))
         if grouped.setdefault(fold.task or name, {}).setdefault(split.name, split) is not split:
             raise InvalidOutput(f'two folds are named "{split.name}"')
     tasks = []
@@ -67,7 +61,7 @@ def checked_tasks(protocol: Any, name: str, folds: Sequence[Fold], samples: Sequ
         first, *others = splits.values()
         _check_tested_once([first, *others], samples)
         shared = {split.name: person for split in splits.values() if (person := _shared_person(split, samples))}
-        if shared and not getattr(protocol, "shares_people", False):
+        if shared and not protocol.shares_people:
             fold_name, person = next(iter(shared.items()))
             raise InvalidOutput(
                 f'fold "{fold_name}" has {person} on both sides. Split by `sample.person`, '

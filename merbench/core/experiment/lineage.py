@@ -14,6 +14,7 @@ from merbench.core.data.identity import loose
 from merbench.core.data.model_files import read_header
 from merbench.core.data.samples import Sample
 from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import Traits
 
 # The stages that could have learnt from labels. Weights for finding faces or flow hold none.
 LEARNING_KINDS = ("features", "augmenter", "adapter", "classifier")
@@ -63,7 +64,7 @@ class Lineage:
         return None
 
 
-def starting_weights(stages: Iterable[Stage]) -> dict[Path, Lineage]:
+def starting_weights(stages: Iterable[Stage[Traits]]) -> dict[Path, Lineage]:
     """Find the files of weights that the stages' parameters name."""
     found = {}
     for stage in stages:

@@ -1,6 +1,6 @@
 """Refuses, before the run, a stage whose declared `needs` the data can't meet."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from merbench.core.data.errors import InputError, describe
 from merbench.core.data.samples import Sample
 from merbench.core.experiment.corpus import Corpus
+from merbench.core.experiment.pipeline import Pipeline
 from merbench.core.experiment.variants import Variant
 
 _CURES = {
@@ -18,28 +19,28 @@ _CURES = {
 }
 
 
-def check_needs(variants: Iterable[Variant], data: Corpus) -> None:
+def check_needs(variants: Iterable[Variant], data: Corpus, views: Mapping[str, Sequence[Sample]]) -> None:
     """One clip of each dataset is looked at. The stage itself refuses any later one that falls short."""
-    firsts = {sample.dataset: sample for sample in reversed(data.samples)}.values()
 
     @cache
-    def lacking(need: str) -> str | None:
-        unhelped = (
-            sample for sample in firsts if not any(need in step.traits.provides for step in data.own_steps(sample))
-        )
+    def lacking(need: str, view: str) -> str | None:
+        firsts = {sample.dataset: sample for sample in reversed(views[view])}.values()
+        unhelped = (s for s in firsts if not any(need in step.traits.provides for step in data.own_steps(s)))
         return next((sample.id for sample in unhelped if _lacks(sample, need)), None)
 
     for variant in variants:
-        for pipeline in variant.grid.values():
-            # What an adapter makes of the features can't be foreseen.
-            provided = {"non-negative"} if pipeline.adapter else set()
-            for slot, stages in pipeline.slots():
-                for stage in stages:
-                    for need in sorted((stage.traits.needs - provided).intersection(_CURES)):
-                        if clip := lacking(need):
-                            cure = _CURES[need].format(clip=clip)
-                            raise InputError(f'pipelines.{variant.pipeline}.{slot}: "{stage.name}" {cure}')
-                    provided |= stage.traits.provides
+        for pipeline in (point for point in variant.grid.values() if isinstance(point, Pipeline)):
+            for part in pipeline.inputs:
+                # What an adapter makes of the features can't be foreseen.
+                provided = {"non-negative"} if pipeline.adapter or part.adapter else set()
+                own = {f"inputs.{part.name}.{slot}" if part.name else slot: s for slot, s in part.slots().items()}
+                for slot, stages in (*own.items(), *pipeline.slots().items()):
+                    for stage in stages:
+                        for need in sorted(stage.traits.needs - provided):
+                            if clip := lacking(need, part.view):
+                                cure = _CURES[need].format(clip=clip)
+                                raise InputError(f'pipelines.{variant.pipeline}.{slot}: "{stage.name}" {cure}')
+                        provided |= stage.traits.provides
 
 
 def _lacks(sample: Sample, need: str) -> bool:
@@ -47,7 +48,7 @@ def _lacks(sample: Sample, need: str) -> bool:
         if need == "non-negative":
             return sample.form == "features" and bool(np.min(sample.load()) < 0)
         if need == "landmarks":
-            return getattr(sample.load(), "landmarks", None) is None
+            return sample.form == "features" or sample.load().landmarks is None
         frame = sample.load().frames[0]
         return frame.ndim == 2 or not np.ptp(frame, axis=2).any()
     except Exception as error:

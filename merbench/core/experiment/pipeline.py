@@ -1,109 +1,145 @@
-"""A chain of configured stages, and the check that they fit the data and each other."""
+"""A pipeline of configured stages: its inputs, and what learns from them together."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from merbench.core.data.errors import InputError
-from merbench.core.experiment.schema import LIST_SLOTS, SLOTS
+from merbench.core.experiment.choices import SLOTS
+from merbench.core.experiment.schema import Span
 from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import (
+    AdapterTraits,
+    AugmenterTraits,
+    ClassifierTraits,
+    ExtractorTraits,
+    FlowTraits,
+    PreprocessorTraits,
+    SpotterTraits,
+    Traits,
+)
+
+Slots = dict[str, tuple[Stage[Traits], ...]]
+_ALWAYS_LISTS = ("preprocess", "postflow", "adapter")
+
+
+@dataclass(frozen=True)
+class Input:
+    """The stages that turn a clip into one array.
+
+    Attributes
+    ----------
+    name : str
+        It is empty in a pipeline that is a plain chain.
+    view : str
+        Which of the dataset's views it reads. Empty means the dataset's own content.
+    fallback_spotter : Stage or None
+        It serves the clips that have no annotated apex, where `spotter` is left out.
+    inherited : set of str
+        The keys that it has from its pipeline. Those that don't suit it are dropped, and its own are refused.
+    exact_postflow : bool
+        Whether it says postflow = "none", or a sweep compares whole lists there. A dataset then adds no step.
+    """
+
+    name: str = ""
+    view: str = ""
+    span: Span | None = None
+    weight: float = 1.0
+    preprocess: tuple[Stage[PreprocessorTraits], ...] = ()
+    spotter: Stage[SpotterTraits] | None = None
+    flow: Stage[FlowTraits] | None = None
+    postflow: tuple[Stage[PreprocessorTraits], ...] = ()
+    features: Stage[ExtractorTraits] | None = None
+    adapter: tuple[Stage[AdapterTraits], ...] = ()
+    fallback_spotter: Stage[SpotterTraits] | None = None
+    inherited: frozenset[str] = field(default=frozenset(), compare=False)
+    exact_postflow: bool = field(default=False, compare=False)
+
+    @classmethod
+    def of(cls, stages: dict[str, tuple[Stage[Any], ...]], **details: Any) -> Input:
+        """From the stages under each key."""
+        slots: dict[str, Any] = {slot: own if slot in _ALWAYS_LISTS else own[0] for slot, own in stages.items() if own}
+        return cls(**slots, **details)
+
+    @property
+    def key(self) -> str:
+        """What a classifier that takes its inputs by name calls this one."""
+        return self.name or (self.features.name if self.features else "features")
+
+    @property
+    def consumes(self) -> str:
+        return self.features.traits.consumes if self.features else "flow"
+
+    @property
+    def needs_apex(self) -> bool:
+        if self.span in ("onset-apex", "apex-offset"):
+            return True
+        if self.span and self.consumes == "flow":
+            return False
+        return self.features is None or self.features.traits.needs_apex
+
+    def slots(self) -> Slots:
+        """The stages that are there, by their keys, in order."""
+        slots: Slots = {
+            "preprocess": self.preprocess,
+            "spotter": _listed(self.spotter),
+            "flow": _listed(self.flow),
+            "postflow": self.postflow,
+            "features": _listed(self.features),
+            "adapter": self.adapter,
+            "fallback_spotter": _listed(self.fallback_spotter),
+        }
+        return {slot: stages for slot, stages in slots.items() if stages}
+
+    def details(self) -> dict[str, Any]:
+        """Its keys that name no method, unless they have their defaults."""
+        given = {"view": self.view, "span": self.span, "weight": self.weight if self.weight != 1 else None}
+        return {key: value for key, value in given.items() if value}
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """`fallback_spotter` serves the clips that have no annotated apex, where `spotter` is left out."""
+    """Each input gets the augmenters' extra fields. The pipeline's own `adapter` works on the joined inputs."""
 
-    preprocess: tuple[Stage, ...] = ()
-    spotter: Stage | None = None
-    flow: Stage | None = None
-    postflow: tuple[Stage, ...] = ()
-    augmenter: Stage | None = None
-    features: Stage | None = None
-    adapter: tuple[Stage, ...] = ()
-    classifier: Stage | None = None
-    fallback_spotter: Stage | None = None
+    inputs: tuple[Input, ...] = (Input(),)
+    augmenter: tuple[Stage[AugmenterTraits], ...] = ()
+    adapter: tuple[Stage[AdapterTraits], ...] = ()
+    classifier: Stage[ClassifierTraits] | None = None
 
-    @classmethod
-    def of(cls, stages: dict[str, tuple[Stage, ...]]) -> Pipeline:
-        slots: dict[str, Any] = {slot: s if slot in LIST_SLOTS else s[0] for slot, s in stages.items() if s}
-        return cls(**slots)
+    def slots(self) -> Slots:
+        """The stages that belong to no one input."""
+        slots: Slots = {"augmenter": self.augmenter, "adapter": self.adapter, "classifier": _listed(self.classifier)}
+        return {slot: stages for slot, stages in slots.items() if stages}
 
-    def slots(self) -> Iterator[tuple[str, tuple[Stage, ...]]]:
-        for slot in (*SLOTS, "fallback_spotter"):
-            if value := getattr(self, slot):
-                yield slot, value if slot in LIST_SLOTS else (value,)
+    def stages(self) -> list[Stage[Traits]]:
+        parts = [*(part.slots() for part in self.inputs), self.slots()]
+        return [stage for slots in parts for stages in slots.values() for stage in stages]
 
-    def stages(self) -> list[Stage]:
-        return [stage for _, stages in self.slots() for stage in stages]
-
-    def per_clip(self) -> Pipeline:
-        """Without the stages that have no bearing on what is computed once for each clip."""
-        return replace(self, augmenter=None, adapter=(), classifier=None)
+    def pipelines(self) -> Iterator[Pipeline]:
+        """Itself. An ensemble gives those of its members."""
+        yield self
 
     @property
-    def needs_apex(self) -> bool:
-        return self.features is None or self.features.traits.needs_apex
+    def adapters(self) -> list[Stage[AdapterTraits]]:
+        return [stage for part in self.inputs for stage in part.adapter] + list(self.adapter)
 
     @property
     def transductive(self) -> bool:
-        return any(stage.traits.transductive for stage in self.adapter)
+        return any(stage.traits.transductive for stage in self.adapters)
 
     def describe(self) -> dict[str, Any]:
-        return {
-            slot: [stage.describe() for stage in stages] if slot in LIST_SLOTS else stages[0].describe()
-            for slot, stages in self.slots()
-        }
+        """With every parameter, in the form of the experiment file."""
+        if self.inputs[0].name:
+            inputs = {part.name: _described(part.slots()) | part.details() for part in self.inputs}
+            return {"inputs": inputs} | _described(self.slots())
+        return _described(self.inputs[0].slots() | self.slots()) | self.inputs[0].details()
 
-    def check_fit(self, form: str, evaluates: str) -> None:
-        """Raise an `InputError` that starts with the key at fault. `form` is where the data enters."""
-        for slot, wanted, other in (("preprocess", "clip", "postflow"), ("postflow", "flow", "preprocess")):
-            for stage in getattr(self, slot):
-                if stage.traits.consumes != wanted:
-                    raise InputError(
-                        f'{slot}: "{stage.name}" works on a {stage.traits.consumes}. List it under {other}.'
-                    )
-        if evaluates == "intervals" and self.spotter and not hasattr(self.spotter.target, "intervals"):
-            raise InputError(f'spotter: "{self.spotter.name}" finds an apex, and this protocol needs intervals()')
-        if self.augmenter and self.augmenter.traits.apex_offsets and form != "clip":
-            raise InputError(f'augmenter: "{self.augmenter.name}" needs frames, and the data holds none')
-        if evaluates in ("spotter", "intervals"):
-            self._require("spotter", "this protocol scores spotters")
-            self._refuse(tuple(SLOTS)[2:], "this protocol scores the spotter's output")
-        elif evaluates == "flow":
-            self._require("flow", "this protocol scores flow estimators")
-            self._refuse(("spotter", *tuple(SLOTS)[4:]), "this protocol scores the flow to the annotated apex")
-        if form == "flow":
-            self._refuse(("preprocess", "spotter", "flow"), "the data holds flow, and no frames")
-        elif form == "features":
-            self._refuse(tuple(SLOTS)[:6], "the data holds features already")
-        if evaluates == "classifier":
-            if not self.adapter:
-                self._require("classifier", "nothing predicts")
-            if form != "features":
-                self._require("features", f"the data holds {'frames' if form == 'clip' else 'flow'}")
-                self._check_extractor(form)
 
-    def _check_extractor(self, form: str) -> None:
-        assert self.features
-        name, consumes = self.features.name, self.features.traits.consumes
-        if form == "flow" and consumes != "flow":
-            raise InputError(f'features: "{name}" needs frames, and the data holds flow. Choose one that takes a flow.')
-        if consumes == "clip":
-            self._refuse(("flow", "postflow", "augmenter"), f'"{name}" reads frames, not flow')
-        elif form == "clip":
-            self._require("flow", f'"{name}" reads flow, and the data holds frames')
-        if consumes == "flow-sequence":
-            self._refuse(("augmenter",), f'"{name}" reads a sequence of flows, and an augmenter makes single ones')
-        if not self.needs_apex:
-            self._refuse(("spotter",), f'"{name}" makes no use of an apex')
+def _listed(stage: Stage[Traits] | None) -> tuple[Stage[Traits], ...]:
+    return (stage,) if stage else ()
 
-    def _require(self, slot: str, reason: str) -> None:
-        if not getattr(self, slot):
-            raise InputError(f'{slot}: {reason}. Add {slot} = "NAME" (merbench list {SLOTS[slot]}).')
 
-    def _refuse(self, slots: tuple[str, ...], reason: str) -> None:
-        for slot in slots:
-            if getattr(self, slot):
-                raise InputError(f"{slot}: {reason}. Remove this stage.")
+def _described(slots: Slots) -> dict[str, Any]:
+    described = {slot: [stage.describe() for stage in slots.get(slot, ())] for slot in (*SLOTS, "fallback_spotter")}
+    return {slot: own if slot in _ALWAYS_LISTS or own[1:] else own[0] for slot, own in described.items() if own}

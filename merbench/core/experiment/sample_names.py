@@ -44,7 +44,7 @@ def with_doubts(samples: list[Sample], distinct: list[str], tables: list[str]) -
         if sample.subject is not None and not (sample.problem and sample.subject == "?"):
             groups["subject", sample.people or sample.dataset][i] = sample.subject
         if not (sample.problem and sample.label == "?"):
-            groups["label", ""][i] = sample.label
+            groups["label", "pretrain" * (sample.role == "pretrain")][i] = sample.label
     for (kind, _), names in groups.items():
         doubts = doubtful_names(names.values(), kind, [*distinct, *tables] if kind == "dataset" else distinct)
         first = {name: samples[i] for i, name in reversed(names.items())}

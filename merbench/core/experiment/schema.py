@@ -1,174 +1,30 @@
-"""Reads an experiment file, and checks its keys and their types."""
-
-from __future__ import annotations
+"""The keys of an experiment file, and their types."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self, get_args
 
-from merbench.core.data.errors import InputError, located, suggest
-from merbench.core.experiment.files import extended, read_file
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
+
+from merbench.core.data.errors import InputError, suggest
+from merbench.core.data.samples import Role
+from merbench.core.experiment.choices import Choice, parse_one, parse_steps
+from merbench.core.experiment.grids import Search
 from merbench.core.experiment.selection_rules import RULES
+from merbench.core.experiment.validation import Table
 
 MAX_SEEDS = 1000
 # 46 days. Windows can wait no longer than 49.
 MAX_TIMEOUT = 4_000_000
 
-# The keys of a pipeline, in the order in which data passes through them, with the kind of method that each takes.
-SLOTS = {
-    "preprocess": "preprocess",
-    "spotter": "spotter",
-    "flow": "flow",
-    "postflow": "preprocess",
-    "augmenter": "augmenter",
-    "features": "features",
-    "adapter": "adapter",
-    "classifier": "classifier",
-}
-LIST_SLOTS = ("preprocess", "postflow", "adapter")
-
-Grid = dict[str, list[Any]]
-
-
-@dataclass(frozen=True)
-class Choice:
-    """A stage as the file gives it: a name, or a table with ``use``."""
-
-    use: str
-    options: dict[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def parse(cls, value: Any) -> Choice:
-        if isinstance(value, str):
-            return cls(value)
-        if isinstance(value, Mapping) and isinstance(value.get("use"), str):
-            return cls(value["use"], {key: item for key, item in value.items() if key != "use"})
-        raise InputError(f'write a method\'s name, or a table such as {{ use = "NAME", ... }}, not {value!r}')
-
-
-@dataclass(frozen=True)
-class PipelineTable:
-    stages: dict[str, tuple[Choice, ...]]
-    sweep: Grid
-    tune: Grid
-    select: str
-    # Whether it says postflow = "none", or compares whole lists of steps there. A dataset then adds none.
-    exact_postflow: bool = False
-
-
-@dataclass(frozen=True)
-class Experiment:
-    source: str
-    folder: Path
-    name: str
-    description: str
-    protocol: Choice | None
-    default_spotter: Choice | None
-    cluster: Choice | None
-    seeds: tuple[int, ...]
-    datasets: dict[str, Choice]
-    pipelines: dict[str, PipelineTable]
-    timeout: float | None = None
-    file: Path | None = None
-
-
-def read_experiment(
-    experiment: str | Path | Mapping[str, Any], data: Mapping[str, str | Path] | None = None
-) -> Experiment:
-    """From a file, a bundled name, or the same content as a dictionary. `data` is what ``--data`` gives."""
-    if isinstance(experiment, Mapping):
-        with located("experiment"):
-            return _parse(extended(experiment, Path.cwd()), "experiment", Path.cwd(), data or {})
-    path, content = read_file(experiment)
-    with located(str(experiment)):
-        parsed = _parse(extended({"name": path.stem} | content, path.parent), str(experiment), path.parent, data or {})
-    return replace(parsed, file=path.resolve())
-
-
-def parse_slot(slot: str, value: Any) -> tuple[Choice, ...]:
-    """``"none"`` and ``[]`` leave a stage out, which is how a sweep compares with and without it."""
-    if value is None or value == "none" or value == []:
-        return ()
-    if not isinstance(value, list):
-        return (Choice.parse(value),)
-    if slot not in LIST_SLOTS:
-        raise InputError(f"this stage takes one method. To compare several, write sweep = {{ {slot} = [...] }}.")
-    return tuple(Choice.parse(item) for item in value)
-
-
-def _parse(content: Mapping[str, Any], source: str, folder: Path, data: Mapping[str, str | Path]) -> Experiment:
-    _check_keys(
-        content,
-        (
-            "name",
-            "description",
-            "protocol",
-            "seeds",
-            "select",
-            "default_spotter",
-            "cluster",
-            "timeout",
-            "datasets",
-            "common",
-            "pipelines",
-        ),
-        "",
-    )
-    with located("name"):
-        name = folder_name(content.get("name", "experiment"))
-    with located("protocol"):
-        protocol = Choice.parse(content["protocol"]) if "protocol" in content else None
-    with located("default_spotter"):
-        spotter = Choice.parse(content["default_spotter"]) if "default_spotter" in content else None
-    with located("cluster"):
-        cluster = Choice.parse(content["cluster"]) if "cluster" in content else None
-    with located("seeds"):
-        seeds = _seeds(content.get("seeds", [0]))
-    with located("select"):
-        select = _rule(content.get("select", RULES[0]))
-    with located("timeout"):
-        timeout = seconds(content["timeout"]) if "timeout" in content else None
-    datasets = {}
-    for key, table in _section(content, "datasets").items():
-        with located(f"datasets.{key}"):
-            datasets[key] = Choice.parse(table)
-    tables = _section(content, "pipelines") if content.get("pipelines") else {}
-    if not isinstance(common := content.get("common", {}), Mapping):
-        raise InputError("common: write a table, headed [common], of what all pipelines share")
-    _check_keys(common, (*SLOTS, "sweep", "tune"), "common.")
-    pipelines = {key: _pipeline(key, table, common, select) for key, table in tables.items() if table is not False}
-    description = str(content.get("description", "")).strip()
-    return Experiment(
-        source,
-        folder,
-        name,
-        description,
-        protocol,
-        spotter,
-        cluster,
-        seeds,
-        _with_data(datasets, data),
-        pipelines,
-        timeout,
-    )
-
-
-def _check_keys(table: Mapping[str, Any], known: tuple[str, ...], prefix: str) -> None:
-    for key in table:
-        if key not in known:
-            raise InputError(f'{prefix}{key}: no key "{key}" here. {suggest(key, known)}')
-
-
-def _section(content: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    section = content.get(key)
-    if not isinstance(section, Mapping) or not section:
-        raise InputError(f"{key}: add at least one table, headed [{key}.NAME]")
-    return section
+Span = Literal["onset-apex", "apex-offset", "onset-offset"]
+Kept = Literal["models", "embeddings"]
 
 
 def folder_name(name: Any) -> str:
+    """Check the name of an experiment, which is that of its results' folder."""
     if not isinstance(name, str) or not re.fullmatch(r'[^\s.\\/:*?"<>|\0-\37][^\\/:*?"<>|\0-\37]{0,79}', name):
         raise InputError(f"{name!r} can't name the results' folder. Use up to 80 letters, digits, spaces or dashes.")
     if name.lower() in ("cache", "mlflow.db", "mlflow-artifacts"):
@@ -177,73 +33,129 @@ def folder_name(name: Any) -> str:
 
 
 def seconds(timeout: Any) -> float:
-    """Check a time limit."""
+    """Check a time limit, from the file or from the command."""
     if type(timeout) not in (int, float) or not 0 < timeout <= MAX_TIMEOUT:
         raise InputError(f"write the seconds that one clip or fold may take, up to {MAX_TIMEOUT:,}, not {timeout!r}")
     return float(timeout)
 
 
-def _seeds(seeds: Any) -> tuple[int, ...]:
-    if not isinstance(seeds, list) or not seeds or not all(type(seed) is int and seed >= 0 for seed in seeds):
-        raise InputError(f"write a list of whole numbers from 0 up, such as [0, 1, 2], not {seeds!r}")
+def _one_of(noun: str, choices: tuple[str, ...], value: Any) -> Any:
+    if value not in choices:
+        raise InputError(f'no {noun} "{value}". {suggest(str(value), choices)}')
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else list(value) if isinstance(value, tuple) else value
+
+
+def _without_repeats(noun: str, values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise InputError(f"a {noun} is listed twice. Remove one.")
+    return values
+
+
+def _few_seeds(seeds: list[int]) -> list[int]:
     if len(seeds) > MAX_SEEDS:
         raise InputError(f"{len(seeds):,} seeds are past the limit of {MAX_SEEDS:,}")
-    if len(set(seeds)) < len(seeds):
-        raise InputError("a seed is listed twice. Remove one.")
-    return tuple(seeds)
+    return _without_repeats("seed", seeds)
 
 
-def _rule(rule: Any) -> str:
-    if rule not in RULES:
-        raise InputError(f'no selection rule "{rule}". {suggest(str(rule), RULES)}')
-    return str(rule)
+def _input_name(name: str) -> str:
+    if not name or "." in name:
+        raise InputError("an input's name can't be empty or hold a dot, since a sweep writes inputs.NAME.STAGE")
+    return name
 
 
-def _pipeline(name: str, table: Any, common: Mapping[str, Any], select: str) -> PipelineTable:
-    where = f"pipelines.{name}"
-    if not isinstance(table, Mapping):
-        raise InputError(f"{where}: a pipeline is a table, headed [{where}]")
-    _check_keys(table, (*SLOTS, "sweep", "tune", "select"), f"{where}.")
-    stages, grids, table = {}, {}, {**common, **table}
-    for slot in SLOTS:
-        with located(f"{where}.{slot}"):
-            stages[slot] = parse_slot(slot, table.get(slot))
-    for key in ("sweep", "tune"):
-        with located(f"{where}.{key}"):
-            grids[key] = _grid(table.get(key, {}))
-    if both := grids["sweep"].keys() & grids["tune"].keys():
-        raise InputError(f'{where}: "{min(both)}" is in both sweep and tune. Keep it in one.')
-    with located(f"{where}.select"):
-        if "select" in table and not grids["tune"]:
-            raise InputError("there is no `tune` grid to select from. Add one, or remove this key.")
-        rule = _rule(table.get("select", select))
-    exact_postflow = ("postflow" in table and not stages["postflow"]) or "postflow" in grids["sweep"] | grids["tune"]
-    return PipelineTable(stages, grids["sweep"], grids["tune"], rule if grids["tune"] else "fixed", exact_postflow)
+Steps = Annotated[tuple[Choice, ...], PlainValidator(parse_steps)]
+OneStep = Annotated[tuple[Choice, ...], PlainValidator(parse_one)]
+Method = Annotated[Choice | None, PlainValidator(Choice.parse)]
+Points = Annotated[Search, PlainValidator(Search.parse)]
+Rule = Annotated[str, BeforeValidator(partial(_one_of, "selection rule", RULES))]
+Names = Annotated[list[Annotated[str | int, AfterValidator(str)]], BeforeValidator(_as_list)]
 
 
-def _grid(table: Any, prefix: str = "") -> Grid:
-    if not isinstance(table, Mapping):
-        raise InputError('write a table of lists, such as { "classifier.C" = [1, 10] }')
-    grid: Grid = {}
-    for key, values in table.items():
-        if isinstance(values, Mapping):  # TOML reads an unquoted classifier.C as a table within a table.
-            grid |= _grid(values, f"{prefix}{key}.")
-        elif not isinstance(values, list) or not values:
-            raise InputError(f'"{prefix}{key}" needs a list of one value or more, not {values!r}')
-        elif len(set(map(repr, values))) < len(values):
-            raise InputError(f'"{prefix}{key}" lists a value twice. Remove one.')
-        else:
-            grid[prefix + key] = values
-    return grid
+class _ClipStages(Table):
+    preprocess: Steps = ()
+    spotter: OneStep = ()
+    flow: OneStep = ()
+    postflow: Steps = ()
+    features: Steps = ()
+    adapter: Steps = ()
+    view: Annotated[str, BeforeValidator(lambda view: "" if view == "none" else view)] = ""
+    span: Annotated[Span | None, BeforeValidator(partial(_one_of, "span", get_args(Span)))] = None
 
 
-def _with_data(datasets: dict[str, Choice], data: Mapping[str, str | Path]) -> dict[str, Choice]:
-    for key, path in data.items():
-        name, _, option = (key, "", "path") if key in datasets or "." not in key else key.rpartition(".")
-        if not name and len(datasets) == 1:
-            (name,) = datasets
-        if name not in datasets:
-            raise InputError(f'--data: no dataset "{name}". Write --data NAME=PATH. {suggest(name, datasets)}')
-        place = str(Path(path).expanduser().absolute())
-        datasets[name] = Choice(datasets[name].use, datasets[name].options | {option: place})
-    return datasets
+class InputTable(_ClipStages):
+    """One input of a pipeline. What it leaves out is the pipeline's."""
+
+    weight: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
+
+
+class PipelineTable(_ClipStages):
+    """One table under ``[pipelines]``, or ``[common]``."""
+
+    inputs: dict[Annotated[str, AfterValidator(_input_name)], InputTable] = Field(default_factory=dict)
+    augmenter: Steps = ()
+    classifier: OneStep = ()
+    ensemble: Annotated[
+        list[str], BeforeValidator(_as_list), Field(min_length=1), AfterValidator(partial(_without_repeats, "member"))
+    ] = Field(default_factory=list)
+    keep: Annotated[
+        list[Annotated[Kept, BeforeValidator(partial(_one_of, "thing to keep", get_args(Kept)))]],
+        BeforeValidator(_as_list),
+    ] = Field(default_factory=list)
+    sweep: Points = Search()
+    tune: Points = Search()
+    select: Rule | None = None
+
+    @property
+    def is_ensemble(self) -> bool:
+        return bool(self.ensemble) or "ensemble" in self.sweep.keys | self.tune.keys
+
+    def given(self) -> dict[str, Any]:
+        """The keys that the file has, with their checked values."""
+        return {key: value for key, value in self if key in self.model_fields_set}
+
+
+class DatasetOptions(Table):
+    """The options that every dataset has, whatever its reader."""
+
+    exclude: Names = Field([], description='a list such as ["SUBJECT/CLIP", "SUBJECT", "DATABASE"]')
+    skip_missing: bool = Field(False, description="true or false")
+    preprocess: Steps = ()
+    people: str = Field("", description='a name such as "smic"')
+    distinct: Names = Field([], description='a list such as ["s01", "others"]')
+    role: Annotated[Role, BeforeValidator(partial(_one_of, "role", get_args(Role)))] = "test"
+    views: dict[str, str | Path | dict[str, Any]] = Field({}, description='a table such as { second = "PATH" }')
+
+
+class ExperimentFile(Table):
+    """The whole file, after ``extends``."""
+
+    name: Annotated[str, PlainValidator(folder_name)] = "experiment"
+    description: Annotated[str, PlainValidator(lambda text: str(text).strip())] = ""
+    protocol: Method = None
+    default_spotter: Method = None
+    cluster: Method = None
+    seeds: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1), AfterValidator(_few_seeds)] = Field(
+        [0], description="a list of whole numbers from 0 up, such as [0, 1, 2]"
+    )
+    select: Rule = RULES[0]
+    timeout: Annotated[float | None, PlainValidator(seconds)] = None
+    datasets: dict[str, Annotated[Choice, PlainValidator(Choice.parse)]] = Field(default_factory=dict)
+    common: PipelineTable = Field(default_factory=PipelineTable)
+    pipelines: Annotated[
+        dict[str, PipelineTable],
+        BeforeValidator(
+            lambda own: {k: v for k, v in own.items() if v is not False} if isinstance(own, Mapping) else own
+        ),
+    ] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if not self.datasets:
+            raise InputError("datasets: add at least one table, headed [datasets.NAME]")
+        if own := sorted(self.common.model_fields_set & {"ensemble", "select"}):
+            raise InputError(f"common.{own[0]}: write this key in each pipeline that it is for")
+        return self

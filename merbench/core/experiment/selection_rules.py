@@ -1,12 +1,13 @@
 """The rules by which a point of ``tune`` may be chosen, and the folds that a nested choice looks at."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from merbench.core.data.errors import InputError
 from merbench.core.data.samples import Sample
+from merbench.core.experiment.extra_data import with_extra_data
 from merbench.core.experiment.folds import Split
 
 RULES = ("nested", "oracle", "oracle-per-fold")
@@ -17,9 +18,19 @@ def is_oracle(rule: str) -> bool:
     return rule.startswith("oracle")
 
 
+def least_honest(rules: Iterable[str]) -> str:
+    """Give the rule that a row must state if its parts were chosen by those."""
+    return max(rules, key=("fixed", *RULES).index)
+
+
 def inner_splits(outer: Split, samples: Sequence[Sample]) -> list[Split]:
-    """Up to five folds of the training side: by subject, or by class for clips whose subject isn't known."""
-    train = [samples[i] for i in outer.train]
+    """Up to five folds of the training side: by subject, or by class for clips whose subject isn't known.
+
+    Extra training data is never validated on.
+    """
+    is_own = np.array([samples[i].role == "test" for i in outer.train])
+    own, extra = outer.train[is_own], np.concatenate([outer.train[~is_own], outer.pretrain])
+    train = [samples[i] for i in own]
     sizes = Counter(sample.person for sample in train if sample.person is not None)
     fold_of_person: dict[str | None, int] = {}
     filled = [0] * INNER_FOLDS
@@ -34,4 +45,5 @@ def inner_splits(outer: Split, samples: Sequence[Sample]) -> list[Split]:
             f'fold "{outer.name}" trains on one subject, which leaves none to validate on. '
             "Add subjects, or remove `tune`."
         )
-    return [Split(f"{outer.name} (inner {k})", outer.train[fold != k], outer.train[fold == k]) for k in used]
+    inner = (Split(f"{outer.name} (inner {k})", own[fold != k], own[fold == k]) for k in used)
+    return [with_extra_data(split, extra, samples) for split in inner]

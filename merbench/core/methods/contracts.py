@@ -1,6 +1,7 @@
 """Checks what each stage returns, so that a mistake is blamed on its author and not on the stage after it."""
 
 import numbers
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,6 @@ def finite_array(value: Any, what: str, *, kinds: str = "biuf") -> Array:
         raise InvalidOutput(f"{what} must be an array of {'floats' if kinds == 'f' else 'numbers'}, not {found}")
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise InvalidOutput(f"{what} holds NaN or infinity. The usual cause is a division by zero where nothing moves.")
-    return array
-
-
-def plain_array(value: Any, name: str) -> Array:
-    if (array := np.asarray(value)).dtype.hasobject:
-        raise InvalidOutput(f'state() must give plain arrays, and "{name}" holds objects')
     return array
 
 
@@ -95,6 +90,11 @@ def features(value: Any) -> Array:
     return array
 
 
+def content(form: str, value: Any) -> Any:
+    checks: dict[str, Callable[[Any], Any]] = {"clip": clip, "flow": flow, "features": features}
+    return checks[form](value)
+
+
 def rows(value: Any, length: int, what: str) -> Array:
     array = finite_array(value, what)
     if array.ndim < 2 or len(array) != length:
@@ -112,6 +112,34 @@ def labels(value: Any, length: int, known: Array, what: str) -> Array:
             f"{what} must be among the training labels {np.unique(known).tolist()}, and one is {stray!r}"
         )
     return array.astype(np.int64)
+
+
+def scores(value: Any, length: int, classes: int) -> Array:
+    array = finite_array(value, "the class scores")
+    if array.shape != (length, classes):
+        raise InvalidOutput(
+            f"the class scores must have the shape {(length, classes)}, a column for each class, not {array.shape}"
+        )
+    return array.astype(np.float64)
+
+
+def origins(value: Array, length: int, rows: int) -> Array:
+    if value.shape != (length,) or (
+        length and (value.dtype.kind not in "iu" or value.min() < 0 or value.max() >= rows)
+    ):
+        raise InvalidOutput(
+            f"note_origins() needs a position from 0 to {rows - 1} for each of the {length} extra fields"
+        )
+    return value.astype(np.intp)
+
+
+def state(value: Any) -> dict[str, Array]:
+    if not isinstance(value, Mapping):
+        raise InvalidOutput(f"a state must be a dictionary of arrays, not {type(value).__name__}")
+    arrays = {str(name): np.array(array) for name, array in value.items()}
+    if odd := [name for name, array in arrays.items() if array.dtype.hasobject]:
+        raise InvalidOutput(f'a state must hold plain arrays, and "{odd[0]}" holds objects')
+    return arrays
 
 
 def fakes(value: Any, X: Array, y: Array) -> tuple[Array, Array]:

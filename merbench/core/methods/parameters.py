@@ -45,6 +45,11 @@ def parameters_of(target: type) -> dict[str, Parameter]:
     return found
 
 
+def defaults_of(target: type) -> dict[str, Any]:
+    """The default of each parameter that has one, as JSON can hold it."""
+    return {name: plain(own.default) for name, own in parameters_of(target).items() if own.default is not REQUIRED}
+
+
 def checked_arguments(target: type, given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Keyword arguments for `target`, of the annotated types. Relative paths start at `folder`."""
     known = parameters_of(target)

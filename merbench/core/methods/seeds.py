@@ -13,6 +13,7 @@ import numpy as np
 from merbench.core.data.context import Records
 from merbench.core.methods.registry import BUILT_IN
 from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import Traits
 
 _OWN_GENERATORS = {"default_rng", "RandomState", "Random", "SystemRandom", "urandom"}
 
@@ -34,7 +35,7 @@ def global_generators_kept() -> Iterator[None]:
 
 
 @contextmanager
-def seeded(stage: Stage, seed: int, records: Records, *, counts: bool) -> Iterator[None]:
+def seeded(stage: Stage[Traits], seed: int, records: Records, *, counts: bool) -> Iterator[None]:
     """Seed the global generators. If the experiment's seed `counts`, note in `records` whether the stage drew on it."""
     if stage.code.own_modules and "torch" in stage.code.libraries:
         with suppress(ImportError):  # A method that imports it only in fit() would find it unseeded, once.

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from merbench.core.cache.audit import auditing
 from merbench.core.cache.code import Code
@@ -18,17 +18,20 @@ from merbench.core.cache.modules.scopes import entered
 from merbench.core.data.context import Context
 from merbench.core.data.devices import Device
 from merbench.core.data.errors import DataError, InputError, MethodError, describe
+from merbench.core.methods.declarations import WrongDeclaration, accepts
 from merbench.core.methods.hookspecs import KINDS
 from merbench.core.methods.isolation.memory import undone
 from merbench.core.methods.isolation.watching import Watched
 from merbench.core.methods.parameters import checked_arguments, parameters_of, plain
 from merbench.core.methods.registry import Entry, Provider
 from merbench.core.methods.timeouts import interrupted_after
-from merbench.core.methods.traits import Traits, accepts
+from merbench.core.methods.traits import ClassifierTraits, Traits, traits_of
+
+T = TypeVar("T", bound=Traits, covariant=True)
 
 
 @dataclass(frozen=True)
-class Stage:
+class Stage(Generic[T]):
     """Two stages are equal when their code, their parameters and the files that those name are.
 
     Those of one `family` differ in their staged parameter alone, so one fit serves them all.
@@ -43,7 +46,7 @@ class Stage:
     arguments: dict[str, Any] = field(compare=False)
     settings: dict[str, Any] = field(compare=False)
     code: Code = field(compare=False)
-    traits: Traits = field(compare=False, default=None)  # type: ignore[assignment]
+    traits: T = field(compare=False, default=None)  # type: ignore[assignment]
     family: str | None = field(compare=False, default=None)
     plugin: Path | None = field(compare=False, default=None)
     files: tuple[Path, ...] = field(compare=False, default=())
@@ -51,7 +54,7 @@ class Stage:
     @classmethod
     def configure(
         cls, entry: Entry, given: Mapping[str, Any], folder: Path, prints: Fingerprinter, timeout: float | None = None
-    ) -> Stage:
+    ) -> Stage[Any]:
         """Raises `InputError` for a wrong parameter, and `MethodError` for a broken plugin."""
         target, name = entry.load(), entry.method.name
         with entered(entry.plugin):
@@ -68,7 +71,7 @@ class Stage:
             learns = entry.kind == "features" and hasattr(target, "fit") and code.own_modules
             names = prints.code(getattr(target, KINDS[entry.kind].calls[0])).names if learns else code.names
         key = make_key(entry.kind, code.digest, found.digest)
-        stage = cls(key, entry.kind, name, entry.title, entry.provider, target, arguments, settings, code)
+        stage: Stage[Any] = cls(key, entry.kind, name, entry.title, entry.provider, target, arguments, settings, code)
         stage = replace(stage, plugin=entry.plugin, files=tuple(found.files))
         # What the constructor leaves in its module would count in the key of the next method from there.
         held = [(target.__name__, target), *arguments.items()] if code.own_modules else []
@@ -78,11 +81,14 @@ class Stage:
                     instance = target(**arguments)
             except ValueError as error:
                 raise InputError(f"{entry.title}: {error}") from None
-            traits = Traits.of(entry.kind, instance, names)
-            if traits.staged is None:
-                return replace(stage, traits=traits)
-            if traits.staged not in values or not hasattr(instance, "fit_staged"):
-                raise ValueError("`staged` must name a parameter, and the class needs fit_staged(X, y, values)")
+            try:
+                traits = traits_of(entry.kind, instance, names)
+            except WrongDeclaration as error:
+                raise MethodError(f"{entry.title}: {error}") from None
+        if not isinstance(traits, ClassifierTraits) or traits.staged is None:
+            return replace(stage, traits=traits)
+        if traits.staged not in values:
+            raise MethodError(f"{entry.title}: `staged` must name a parameter, and there is no {traits.staged!r}")
         family = make_key("family", code.digest, prints.of(values | {traits.staged: None}).digest)
         return replace(stage, traits=traits, family=family)
 
@@ -97,7 +103,8 @@ class Stage:
 
     @property
     def staged_value(self) -> Any:
-        return self.settings[self.traits.staged] if self.traits.staged else None
+        staged = self.traits.staged if isinstance(self.traits, ClassifierTraits) else None
+        return self.settings[staged] if staged else None
 
     def uses(self, *, in_fold: bool) -> frozenset[str]:
         return self.traits.uses_in_fold if in_fold else self.traits.uses

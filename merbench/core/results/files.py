@@ -13,8 +13,10 @@ import pandas as pd
 
 from merbench.core.data.errors import InputError
 from merbench.core.experiment.selection_rules import is_oracle
-from merbench.core.results.folders import ResultFolder
+from merbench.core.results.folders import FileContent, ResultFolder
 from merbench.core.results.migrations import from_version_1
+from merbench.core.targets.base import Target, TrainedTarget
+from merbench.core.targets.known import TARGETS
 
 FORMAT_VERSION = 2
 IDENTITY = ["pipeline", "variant", "task", "selection"]
@@ -67,13 +69,19 @@ class Results:
         """The rows that failed, each with its ``error`` and ``traceback``."""
         return self.run["failures"]
 
+    @property
+    def target(self) -> Target:
+        """What was predicted, and how it is scored."""
+        return TARGETS[self.run["evaluates"]]
+
     def by_task(self) -> pd.DataFrame:
         """A line for each method and score, with a column for each task, for each group of tasks, and for the mean.
 
         A method that failed on a task has no mean over it.
         """
         board, method = self.leaderboard, ["pipeline", "variant", "selection", "transductive", "unknown_weights"]
-        tasks, shown = self.run["tasks"], [*self.run["columns"], *(c for c in ("uf1_median", "uf1_last") if c in board)]
+        beside = (f"{self.target.ranks_by}_{point}" for point in ("median", "last"))
+        tasks, shown = self.run["tasks"], [*self.run["columns"], *(column for column in beside if column in board)]
         parts = []
         for score in shown:
             wide = board.dropna(subset=score).pivot(index=method, columns="task", values=score).reindex(columns=tasks)
@@ -84,15 +92,15 @@ class Results:
         table = pd.concat(parts, ignore_index=True).rename_axis(columns=None)
         return table.sort_values("selection", key=lambda rules: rules.map(is_oracle), kind="stable")
 
-    def save(self, report: str = "", figures: Mapping[str, bytes] | None = None) -> None:
+    def save(self, report: str = "", others: Mapping[str, FileContent] | None = None) -> None:
         """Write the files into `folder`, all or none.
 
         Parameters
         ----------
         report : str
             The page of HTML.
-        figures : dict, optional
-            PNG files, by their paths inside the folder.
+        others : dict, optional
+            Pictures and kept files, by their paths inside the folder.
         """
         files = {f"{name}.csv": to_csv(getattr(self, name)) for name in _TABLES}
         if self.leaderboard["task"].nunique() > 1:
@@ -100,7 +108,7 @@ class Results:
         if report:
             files["report.html"] = report
         with (folder := ResultFolder(self.folder)).lock():
-            folder.replace({name: text.encode() for name, text in files.items()} | dict(figures or {}), self.run)
+            folder.replace({name: text.encode() for name, text in files.items()} | dict(others or {}), self.run)
 
 
 def load(folder: str | Path) -> Results:
@@ -146,10 +154,15 @@ def unquoted(cell: str) -> str:
 
 
 def _read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
-    text = [column for column in _TEXT if run["evaluates"] == "classifier" or column != "prediction"]
+    labelled = isinstance(TARGETS[run["evaluates"]], TrainedTarget)
+    text = [column for column in _TEXT if labelled or column != "prediction"]
     blank = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in text}
     table = pd.read_csv(
-        path, dtype=dict.fromkeys(text, str) | {"tied": "boolean"}, keep_default_na=False, na_values=blank
+        path,
+        dtype=dict.fromkeys(text, str) | {"tied": "boolean"},
+        keep_default_na=False,
+        na_values=blank,
+        float_precision="round_trip",
     )
     for column in table.select_dtypes(exclude=["number", "bool"]):
         cells = (cell for cell in table[column].unique() if isinstance(cell, str))

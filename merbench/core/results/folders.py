@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,9 @@ from merbench.core.data.storage import locked, writing
 MARKER = "Written by merbench report"
 NAMES = ("leaderboard.csv", "predictions.csv", "scores.csv", "curves.csv", "by-task.csv", "report.html", "run.json")
 _UNFINISHED, _READY, _OBSOLETE = ".writing", ".ready", ".obsolete"
+
+# A file's bytes, or a function that gives them when they are written.
+FileContent = bytes | Callable[[], bytes]
 
 
 def is_a_report(path: Path) -> bool:
@@ -74,19 +77,21 @@ class ResultFolder:
                 "Move or delete that, or choose another name or --out."
             )
 
-    def replace(self, files: Mapping[str, bytes], run: dict[str, Any]) -> None:
+    def replace(self, files: Mapping[str, FileContent], run: dict[str, Any]) -> None:
         """Put those files and ``run.json`` in place of the earlier ones. Hold the folder's `lock` meanwhile."""
-        run["files"] = {name: _digest(content) for name, content in files.items()}
-        files = {**files, "run.json": (json.dumps(run, indent=1, ensure_ascii=False) + "\n").encode()}
-        self.check(tuple(files))
-        obsolete = json.dumps([name for name in self.own_files() if name not in files]).encode()
-        draft = self.path / _UNFINISHED
+        self.check((*files, "run.json"))
+        obsolete = [name for name in self.own_files() if name not in files and name != "run.json"]
+        draft, run["files"] = self.path / _UNFINISHED, {}
         try:
             with writing(self.path):
                 shutil.rmtree(draft, ignore_errors=True)
-                for name, content in {**files, _OBSOLETE: obsolete}.items():
+                draft.mkdir(parents=True)
+                for name, given in files.items():
                     (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                    (draft / name).write_bytes(content)
+                    (draft / name).write_bytes(content := given() if callable(given) else given)
+                    run["files"][name] = _digest(content)
+                (draft / "run.json").write_bytes((json.dumps(run, indent=1, ensure_ascii=False) + "\n").encode())
+                (draft / _OBSOLETE).write_bytes(json.dumps(obsolete).encode())
                 # From here on only names change, and whoever opens the folder next can finish that.
                 draft.rename(self.path / _READY)
         finally:

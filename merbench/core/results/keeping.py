@@ -11,9 +11,9 @@ from merbench.core.data.errors import InputError
 from merbench.core.data.progress import Progress
 from merbench.core.data.storage import write_whole
 from merbench.core.experiment.bundled import bundled_experiments
-from merbench.core.experiment.schema import Experiment
+from merbench.core.experiment.reading import Experiment
 from merbench.core.results.files import IDENTITY, Results
-from merbench.core.results.folders import ResultFolder
+from merbench.core.results.folders import FileContent, ResultFolder
 
 INCOMPLETE = "incomplete"
 
@@ -40,7 +40,7 @@ def check_folder(folder: Path, place: str | None) -> None:
         )
 
 
-def keep(results: Results, report: str, figures: Mapping[str, bytes], progress: Progress) -> Results:
+def keep(results: Results, report: str, others: Mapping[str, FileContent], progress: Progress) -> Results:
     """Store the results, and return them with the folder that they went to."""
     folder, incomplete = ResultFolder(results.folder), ResultFolder(results.folder / INCOMPLETE)
     with folder.lock():
@@ -48,17 +48,17 @@ def keep(results: Results, report: str, figures: Mapping[str, bytes], progress: 
         another = earlier is not None and _is_another(earlier, results.run)
         if earlier and earlier["rows"] and (not results.run["rows"] or (not another and _loses(earlier, results.run))):
             results = replace(results, folder=incomplete.path)
-            results.save(report, figures)
+            results.save(report, others)
             progress.warn(f"{folder.path} keeps the last good results. Those of this run are in {INCOMPLETE}/ there.")
             return results
         if earlier and earlier["rows"] and another:
             names = (folder.path.with_name(f"{folder.path.name}-{number}") for number in count(1))
             aside = ResultFolder(next(path for path in names if not path.exists()))
-            files = {name: (folder.path / name).read_bytes() for name in folder.own_files() if name != "run.json"}
+            files = {name: (folder.path / name).read_bytes for name in folder.own_files() if name != "run.json"}
             with aside.lock():
                 aside.replace(files, earlier)
             progress.warn(f"{folder.path} held the results of another experiment. They are now in {aside.path}.")
-        results.save(report, figures)
+        results.save(report, others)
         incomplete.clear()
     return results
 

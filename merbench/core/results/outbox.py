@@ -15,7 +15,7 @@ import pandas as pd
 
 from merbench import __version__
 from merbench.core.data.storage import safe_name, write_whole
-from merbench.core.evaluation.rows import Outcome
+from merbench.core.evaluation.outcomes import Outcome
 from merbench.core.experiment.study import Study
 from merbench.core.methods.parameters import plain
 from merbench.core.results import summary
@@ -42,7 +42,7 @@ class PendingRun:
         marks = summary.marks(study, outcome)
         labels = [row.variant.selection] * (row.variant.selection != "fixed") + [m for m in marks if marks[m]]
         parts = [row.variant.pipeline]
-        parts += [row.variant.name] * bool(study.experiment.pipelines[row.variant.pipeline].sweep)
+        parts += [row.variant.name] * bool(row.variant.swept)
         parts += [row.task.name] * (len(study.tasks) > 1)
         # MLflow's plots start with the first parameters that differ between runs, and an underscore sorts first.
         compared = {"pipeline": row.variant.pipeline, "task": row.task.name, **row.variant.swept}
@@ -53,9 +53,9 @@ class PendingRun:
             "seeds": list(study.experiment.seeds),
             "datasets": {name: stage.describe() for name, stage in study.data.sources.items()},
             **row.variant.settings(),
-            "tune": plain(study.experiment.pipelines[row.variant.pipeline].tune),
+            "tune": plain(row.variant.tune or {}),
         }
-        tags = {"merbench.version": __version__, "evaluates": study.evaluates, "selection": row.variant.selection}
+        tags = {"merbench.version": __version__, "evaluates": study.target.name, "selection": row.variant.selection}
         tags |= {mark: str(value).lower() for mark, value in marks.items()}
         if notes := [*study.notes, *summary.notes(outcome)]:
             tags["notes"] = "\n".join(notes)

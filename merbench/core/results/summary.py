@@ -17,11 +17,12 @@ from merbench.core.cache.origins import LIBRARIES
 from merbench.core.data.devices import Device
 from merbench.core.data.errors import MethodError
 from merbench.core.data.identity import clips_digest
+from merbench.core.data.storage import safe_name
+from merbench.core.evaluation.outcomes import Outcome
 from merbench.core.evaluation.ranking import ranked
-from merbench.core.evaluation.rows import Outcome, columns_of
 from merbench.core.experiment.folds import Task
 from merbench.core.experiment.study import Row, Study
-from merbench.core.methods.parameters import plain
+from merbench.core.methods.parameters import defaults_of, plain
 from merbench.core.results.files import FORMAT_VERSION, IDENTITY, Results
 from merbench.core.results.keeping import place_of
 
@@ -32,7 +33,7 @@ _CLIP = ["seed", "dataset", "subject", "clip", "label"]
 def summarise(
     study: Study, outcomes: Sequence[Outcome], failures: Mapping[Row, MethodError], folder: Path, device: Device
 ) -> Results:
-    columns = columns_of(study)
+    columns = study.columns
     scores = [
         (*outcome.row.identity.values(), seed, *(("all", "", name) if isinstance(name, str) else name), value)
         for outcome in outcomes
@@ -43,7 +44,7 @@ def summarise(
         "format_version": FORMAT_VERSION,
         "name": study.experiment.name,
         "synthetic": study.synthetic,
-        "evaluates": study.evaluates,
+        "evaluates": study.target.name,
         "columns": columns,
         "tasks": [task.name for task in study.tasks],
         "trained_only": {task.name: _trained_only(study, task) for task in study.tasks},
@@ -60,6 +61,7 @@ def summarise(
                 "provider": stage.provider.name,
                 "version": stage.provider.version,
                 "code": stage.code.digest,
+                "defaults": defaults_of(stage.target),
             }
             for stage in study.stages
         },
@@ -94,10 +96,16 @@ def summarise(
 
 def marks(study: Study, outcome: Outcome) -> dict[str, bool]:
     row = outcome.row
-    transductive = any(pipeline.transductive for pipeline in row.variant.grid.values())
+    transductive = any(pipeline.transductive for pipeline in row.variant.pipelines())
     return dict(
         zip(_MARKS, (transductive, row.task.shares_people, outcome.unknown_weights, study.synthetic), strict=True)
     )
+
+
+def row_folder(row: Row) -> str:
+    """What the folders of a row's pictures and kept files are called."""
+    variant = row.variant
+    return safe_name(variant.pipeline if variant.name == "default" else f"{variant.pipeline} {variant.name}")
 
 
 def notes(outcome: Outcome) -> list[str]:
@@ -109,8 +117,8 @@ def notes(outcome: Outcome) -> list[str]:
 def fingerprint(study: Study, outcome: Outcome) -> str:
     """Equal for two rows only if their methods, data and predictions are. It keeps a rerun out of MLflow."""
     row = outcome.row
-    stages = [[stage.key for stage in pipeline.stages()] for pipeline in row.variant.grid.values()]
-    predictions = repr(outcome.predictions.to_numpy().tolist())
+    stages = [[stage.key for stage in pipeline.stages()] for pipeline in row.variant.pipelines()]
+    predictions = repr([column.tolist() for _, column in outcome.predictions.items()])
     parts = (study.experiment.name, row.identity, study.protocol.key, stages, outcome.keys, predictions)
     return make_key("row", *parts).partition("/")[2]
 
@@ -145,15 +153,14 @@ def _leaderboard(study: Study, outcomes: Sequence[Outcome], columns: dict[str, s
 
 def _trained_only(study: Study, task: Task) -> str:
     """Stands for the clips that a task trains on and never tests, which its predictions don't show."""
-    trained, tested = (
-        {i for split in task.splits for i in getattr(split, side).tolist()} for side in ("train", "test")
-    )
+    trained = {i for split in task.splits for i in (*split.train.tolist(), *split.pretrain.tolist())}
+    tested = {i for split in task.splits for i in split.test.tolist()}
     samples = [study.samples[i] for i in trained - tested]
     return clips_digest((s.source or s.dataset, s.subject or "", s.clip, s.label) for s in samples) if samples else ""
 
 
 def _task_groups(study: Study) -> dict[str, list[str]]:
-    groups, tasks = getattr(study.protocol.build(), "task_groups", {}), {task.name for task in study.tasks}
+    groups, tasks = study.protocol.traits.task_groups, {task.name for task in study.tasks}
     return {name: list(own) for name, own in groups.items() if tasks.issuperset(own)}
 
 
@@ -175,17 +182,20 @@ def _resolved(study: Study) -> dict[str, Any]:
                 "variant": variant.name,
                 "selection": variant.selection,
                 "sweep": variant.swept,
-                "tune": plain(experiment.pipelines[variant.pipeline].tune),
+                "tune": plain(variant.tune or {}),
                 "stages": variant.settings(),
             }
             for variant in study.variants
         ],
-    }
+    } | ({"folder": str(experiment.folder), "written": plain(experiment.written)} if experiment.written else {})
 
 
 def _data(study: Study) -> dict[str, Any]:
     members = defaultdict(list)
-    for sample, content in zip(study.samples, study.contents, strict=True):
+    contents = (
+        " ".join(own.digest for own in views) for views in zip(*(v.contents for v in study.views.values()), strict=True)
+    )
+    for sample, content in zip(study.samples, contents, strict=True):
         members[sample.dataset].append((sample, content))
     return {
         dataset: {
@@ -194,7 +204,7 @@ def _data(study: Study) -> dict[str, Any]:
             "subjects": len({sample.subject for sample, _ in pairs} - {None}),
             "classes": dict(sorted(Counter(sample.label for sample, _ in pairs).items())),
             "fingerprint": make_key(
-                "data", [(s.id, s.label, plain(s.apex), content.digest) for s, content in pairs]
+                "data", [(s.id, s.label, plain(s.apex), content) for s, content in pairs]
             ).partition("/")[2],
         }
         for dataset, pairs in members.items()

@@ -8,13 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from merbench.core.data.clips import Array
+from merbench.core.targets.base import ScoreName
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# A score of the whole row, or (scope, name, score) for a part of it, such as ("class", "positive", "recall").
-ScoreName = str | tuple[str, str, str]
-COLUMNS = {"uf1": "high", "uar": "high", "accuracy": "high"}
 
 
 def confusion(labels: Sequence[str] | Array, predictions: Sequence[str] | Array) -> tuple[list[str], Array]:

@@ -3,31 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
-from merbench.core.cache.fingerprints import Fingerprinter
-from merbench.core.cache.store import Cache
-from merbench.core.data.devices import resolve_device
-from merbench.core.data.progress import Progress
-from merbench.core.engine.fold_work import FoldJob
-from merbench.core.engine.planner import Planner
-from merbench.core.evaluation.rows import known_jobs
-from merbench.core.experiment.schema import Experiment
-from merbench.core.experiment.study import Row, prepare
-from merbench.core.methods.registry import Registry
-from merbench.core.workflows.recompute import methods_named
+from merbench.core.engine.fold_jobs import FoldJob
+from merbench.core.engine.graph import measured_node
+from merbench.core.engine.planner import ClipPlan, Planner
+from merbench.core.evaluation.selection import Selection
+from merbench.core.experiment.checking import study_of
+from merbench.core.experiment.reading import Experiment
+from merbench.core.experiment.study import Row
+from merbench.core.targets.base import MeasuredTarget
+from merbench.core.workflows.joins import refuse_obstacles
+from merbench.core.workflows.session import Options, Session
 from merbench.core.workflows.timing import Timing
-
-_NOUNS = {
-    "intervals": "spotted videos",
-    "spot": "apexes",
-    "flow": "flows",
-    "sequence": "flow sequences",
-    "features": "features",
-    "fold": "fits",
-}
 
 
 @dataclass(frozen=True)
@@ -48,49 +36,53 @@ class Plan:
     untimed: list[str]
 
 
-def plan(
-    experiment: Experiment, registry: Registry, out: Path, device: str, recompute: Iterable[str], progress: Progress
-) -> Plan:
-    cache = Cache.open(out / "cache", read_only=True)
-    study = prepare(experiment, registry, Fingerprinter(cache), progress)
-    cache = cache.renew(methods_named(recompute, study))
-    hardware = resolve_device(device, used=study.uses_device)
-    planner = Planner(study, hardware)
+def plan(experiment: Experiment, options: Options) -> Plan:
+    """Check an experiment, count its work, and time a little of it."""
+    resolver = options.resolver(experiment, read_only=True)
+    session = Session(study := study_of(resolver, options.progress), resolver, options)
+    planner, cache, timing = session.planner, session.cache, Timing(session.planner, session.cache, session.device)
+    refuse_obstacles(planner, timing.shape_of)
+    by_row, fits = _fits(session), dict[str, FoldJob]()
     rows: list[dict[str, str | int]] = []
-    fits: dict[str, FoldJob] = {}
     for row in study.rows:
-        own = _fits(planner, row, cache)
-        rows.append({**row.identity, "fits": len(own), "cached": sum(map(cache.has, own))})
-        fits |= own
-    pipelines = (pipeline for variant in study.variants for pipeline in variant.grid.values())
-    clip_plans = list(dict.fromkeys(planner.evaluated(p, seed) for p in pipelines for seed in experiment.seeds))
-    needed = set(fits)
-    for clip_plan in clip_plans:
-        for job in clip_plan.jobs:
-            step = job.step
-            while step.parent:
-                needed.add(step.key)
-                step = step.parent
-    total = Counter(key.partition("/")[0] for key in needed)
-    cached = Counter(key.partition("/")[0] for key in needed if cache.has(key))
-    work = {noun: (total[stage], cached[stage]) for stage, noun in _NOUNS.items() if total[stage]}
-    rehearsal = Timing(planner, cache, hardware)
-    seconds = rehearsal.seconds(clip_plans, [job for key, job in fits.items() if not cache.has(key)])
+        rows.append({**row.identity, "fits": len(by_row[row]), "cached": sum(map(cache.has, by_row[row]))})
+        fits |= by_row[row]
+    clip_plans = _clip_plans(planner)
+    jobs = (own for clip_plan in clip_plans for job in clip_plan.jobs for own in job.walk())
+    needed = {job.key: job.node.noun for job in jobs if job.node.noun} | dict.fromkeys(fits, "fits")
+    cached = Counter(noun for key, noun in needed.items() if cache.has(key))
+    work = {noun: (total, cached[noun]) for noun, total in Counter(needed.values()).items()}
+    seconds = timing.seconds(clip_plans, [job for key, job in fits.items() if not cache.has(key)])
     broken = dict.fromkeys(refusal.message for row in study.rows if (refusal := study.refusal(row)))
     folds = sum(len(task.splits) for task in study.tasks)
-    notes = [*registry.problems, *broken, *rehearsal.errors, *study.notes]
-    untimed = sorted(rehearsal.untimed)
+    notes = [*options.registry.problems, *broken, *timing.errors, *study.notes]
+    untimed = sorted(timing.untimed)
     return Plan(experiment.name, study.synthetic, len(study.samples), folds, rows, work, notes, seconds, untimed)
 
 
-def _fits(planner: Planner, row: Row, cache: Cache) -> dict[str, FoldJob]:
-    study = planner.study
-    if study.evaluates != "classifier" or not row.variant.grid:
-        return {}
-    jobs = list(known_jobs(planner, row))
-    for split in row.task.splits if row.variant.selection == "nested" else ():
+def _fits(session: Session) -> dict[Row, dict[str, FoldJob]]:
+    """The stored jobs of each row, by key."""
+    study, selection = session.study, Selection(session.planner)
+    fits: dict[Row, dict[str, FoldJob]] = {row: {} for row in study.rows}
+    for row in () if isinstance(study.target, MeasuredTarget) else sorted(fits, key=lambda row: row.variant.depth):
+        if row.variant.grid:
+            selection.guess(row, session.cache.has)
+            queue = [job for seed in study.experiment.seeds for job in selection.final_jobs(row, seed)]
+            queue += selection.trial_jobs(row)
+            while queue:
+                job = queue.pop()
+                fits[row][job.key] = job
+                queue += job.prerequisites()
+    return fits
+
+
+def _clip_plans(planner: Planner) -> list[ClipPlan]:
+    study, plans = planner.study, []
+    for pipeline in dict.fromkeys(pipeline for variant in study.variants for pipeline in variant.pipelines()):
         for seed in study.experiment.seeds:
-            # Which point a nested fold refits is not known yet. One that was refitted before is the likely choice.
-            final = [planner.fold_job(pipeline, split, seed) for pipeline in row.variant.grid.values()]
-            jobs.append(max(final, key=lambda job: cache.has(job.key)))
-    return {job.key: job for job in jobs}
+            if isinstance(study.target, MeasuredTarget):
+                (part,) = pipeline.inputs
+                plans.append(planner.clip_plan(measured_node(part, study.target), part.view, seed))
+            else:
+                plans += planner.clip_plans(planner.graph(pipeline), seed)
+    return list(dict.fromkeys(plans))

@@ -11,9 +11,14 @@ from merbench.core.cache.keys import make_key
 from merbench.core.cache.store import Cache, Stored
 from merbench.core.data.clips import Array, Flow
 from merbench.core.data.context import Records
-from merbench.core.engine.clip_work import ClipJob, unpack
+from merbench.core.engine.clip_jobs import ClipJob
+from merbench.core.engine.graph import features_of, measured_node
+from merbench.core.engine.nodes.per_clip import EstimateFlow
+from merbench.core.engine.packing import unpack
 from merbench.core.engine.planner import Planner
-from merbench.core.evaluation.rows import Outcome
+from merbench.core.evaluation.outcomes import Outcome
+from merbench.core.experiment.pipeline import Pipeline
+from merbench.core.targets.base import MeasuredTarget
 
 if TYPE_CHECKING:
     from merbench.core.results.files import Results
@@ -39,10 +44,10 @@ class Illustrator(Protocol):
 
 def add_domain_pictures(outcomes: Sequence[Outcome], labels: Array, illustrator: Illustrator) -> None:
     for outcome in outcomes:
-        if outcome.views:
+        if outcome.points:
             split, row = outcome.row.task.splits[0], outcome.row
             title = f"{row.variant.pipeline} {row.variant.name.removeprefix('default')}".strip() + f", {split.name}"
-            picture = illustrator.domains(outcome.views, labels[split.train], labels[split.test], title)
+            picture = illustrator.domains(outcome.points, labels[split.train], labels[split.test], title)
             outcome.reports["first fold"] = Records(figures={"domains": picture})
 
 
@@ -50,8 +55,7 @@ def add_flow_pictures(outcomes: Sequence[Outcome], planner: Planner, cache: Cach
     """The clip is the first. Only flows that the run has cached are shown, so no estimator is called for a picture."""
     jobs: dict[Outcome, ClipJob] = {}
     for outcome in outcomes:
-        pipeline = next(iter(outcome.row.variant.grid.values()))
-        if job := planner.first_flow(pipeline):
+        if not outcome.row.variant.members and (job := _first_flow(next(outcome.row.variant.pipelines()), planner)):
             jobs[outcome] = job
     distinct = list({job.key: job for job in jobs.values()}.values())[:MAX_FLOWS]
     stored = {job.key: entry for job in distinct if (entry := cache.get(job.key))}
@@ -77,8 +81,18 @@ def add_flow_pictures(outcomes: Sequence[Outcome], planner: Planner, cache: Cach
             outcome.reports["first clip"] = Records(figures=together | {"components": own[job.key]})
 
 
+def _first_flow(pipeline: Pipeline, planner: Planner) -> ClipJob | None:
+    """The first flow that is estimated on the first clip."""
+    target, seed = planner.study.target, planner.study.experiment.seeds[0]
+    for part in pipeline.inputs:
+        node = measured_node(part, target) if isinstance(target, MeasuredTarget) else features_of(part)
+        for flow in (own for own in node.walk() if isinstance(own, EstimateFlow)):
+            return planner.first_clip(flow, part.view, seed)
+    return None
+
+
 def _names(jobs: list[ClipJob]) -> dict[str, str]:
-    names = [job.step.stages()[-1].name for job in jobs]
+    names = [job.stages()[-1].name for job in jobs]
     return {
         job.key: name if names.count(name) == 1 else f"{name} ({names[: i + 1].count(name)})"
         for i, (job, name) in enumerate(zip(jobs, names, strict=True))

@@ -4,25 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from merbench.core.cache.fingerprints import Fingerprinter
 from merbench.core.cache.store import Cache
 from merbench.core.data.clips import Array, Clip, Flow
-from merbench.core.data.devices import Device
 from merbench.core.data.errors import InputError, MethodError, located
 from merbench.core.data.progress import Progress
 from merbench.core.data.samples import Sample
-from merbench.core.engine.clip_steps import Chain, Step
-from merbench.core.engine.clip_work import ClipWork
+from merbench.core.engine.clip_jobs import ClipJob, ClipWork
+from merbench.core.engine.graph import clip_of, flow_of, frames_of
+from merbench.core.engine.nodes.per_clip import ClipSource, Start
 from merbench.core.engine.workspace import Workspace
-from merbench.core.experiment import corpus, study
+from merbench.core.experiment import corpus
+from merbench.core.experiment.checking import protocol_of, study_of
 from merbench.core.experiment.contents import Content
 from merbench.core.experiment.dataset_tables import corpus_of
-from merbench.core.experiment.pipeline import Pipeline
-from merbench.core.experiment.schema import Experiment
-from merbench.core.experiment.variants import Resolver
+from merbench.core.experiment.pipeline import Input
+from merbench.core.experiment.reading import Experiment
+from merbench.core.experiment.resolver import Resolver
 from merbench.core.methods.registry import Registry
 from merbench.core.methods.seeds import global_generators_kept
 
@@ -38,15 +39,13 @@ class Preview:
     spotted: bool = False
 
 
-def preview(work: ClipWork, start: Step, sample: Sample, chain: Chain) -> Preview:
-    flow = work.result(chain.flow(start, sample.apex)).value
+def preview(work: ClipWork, source: ClipSource, sample: Sample, part: Input, seed: int = 0) -> Preview:
+    """Compute the onset-to-apex flow of one clip. For frames, `part` must have an estimator, and no extractor."""
+    flow = work.value(ClipJob.of(flow_of(part), source, seed))
     if sample.form == "flow":
         return Preview(sample, flow)
-    step = chain.spotted(start, sample.apex)
-    clip = work.result(step).value
-    return Preview(
-        sample, flow, (clip.frames[0], clip.frames[clip.apex]), clip.times[clip.apex], step.operation == "spot"
-    )
+    clip, spotted = work.value(ClipJob.of(clip_of(part), source, seed)), bool(part.spotter) or source.apex is None
+    return Preview(sample, flow, (clip.frames[0], clip.frames[clip.apex]), clip.times[clip.apex], spotted)
 
 
 @dataclass
@@ -63,14 +62,14 @@ class Inspection:
 
 class Inspector:
     def __init__(self, experiment: Experiment, registry: Registry, out: Path, progress: Progress) -> None:
-        self._experiment, self._registry, self._progress = experiment, registry, progress
+        self._experiment, self._progress = experiment, progress
         self._cache = Cache.open(out / "cache", read_only=True)
         self._resolver = Resolver(experiment, registry, Fingerprinter(self._cache))
         with located(experiment.source):
             self._variants = self._resolver.variants()
-            evaluates = study.protocol_of(experiment, self._resolver)[1]
-            self._corpus = corpus_of(experiment, registry, self._resolver, evaluates)
-        self._pipelines = [pipeline for variant in self._variants for pipeline in variant.grid.values()]
+            self._corpus = corpus_of(self._resolver, protocol_of(self._resolver)[1])
+        pipelines = (pipeline for variant in self._variants for pipeline in variant.pipelines())
+        self._inputs = [part for pipeline in pipelines for part in pipeline.inputs if not part.view] or [Input()]
 
     def inspect(self, *, quick: bool) -> Inspection:
         """Unless `quick`, every frame is decoded, and each clip goes through each pipeline's preprocessing."""
@@ -79,7 +78,7 @@ class Inspector:
         usable = [sample for sample in self._corpus.samples if not sample.problem]
         if not found.problems and self._variants:
             try:
-                study.prepare(self._experiment, self._registry, Fingerprinter(self._cache), self._progress)
+                study_of(self._resolver, self._progress, self._variants)
             except InputError as error:
                 found.faults.append(str(error))
         found.faults += dict.fromkeys(variant.broken.message for variant in self._variants if variant.broken)
@@ -92,7 +91,7 @@ class Inspector:
                 elif outcome:
                     found.problems[sample.id] = outcome
                 advance()
-        chains = {Pipeline(pipeline.preprocess) for pipeline in self._pipelines} or {Pipeline()}
+        chains = {Input(preprocess=part.preprocess) for part in self._inputs}
         if not quick and not found.faults:
             self._preprocess([sample for sample in usable if sample.id in found.frames], chains, found)
         found.notes = [
@@ -104,15 +103,15 @@ class Inspector:
     def previews(self, samples: Sequence[Sample]) -> list[Preview]:
         if samples and samples[0].form == "features":
             raise InputError("--preview: the data holds features, so there is nothing to show")
-        first = self._pipelines[0] if self._pipelines else Pipeline()
+        first = self._inputs[0]
         if samples and samples[0].form == "clip":
             flow, spotter = first.flow or self._resolver.default("flow"), self._resolver.default("spotter")
-            first = Pipeline(first.preprocess, first.spotter, flow, first.postflow, fallback_spotter=spotter)
+            first = replace(first, flow=flow, features=None, span=None, fallback_spotter=spotter)
         previews = []
         with self._progress.phase("Preview", len(samples)) as advance, global_generators_kept():
             for sample in samples:
                 with located(sample.id):
-                    previews.append(preview(*self._work(sample, own_steps=True), sample, Chain(first, 0, Device())))
+                    previews.append(preview(*self._work(sample, own_steps=True), sample, first))
                 advance()
         return previews
 
@@ -120,7 +119,7 @@ class Inspector:
         """The number of frames, or what is wrong."""
         work, start = self._work(sample)
         try:
-            content = work.result(start).value
+            content = work.value(ClipJob.of(Start(), start))
             if not isinstance(content, Clip):
                 return None
             for t in range(0 if quick else len(content)):
@@ -129,23 +128,21 @@ class Inspector:
             return str(error)
         return len(content)
 
-    def _preprocess(self, samples: list[Sample], chains: set[Pipeline], found: Inspection) -> None:
+    def _preprocess(self, samples: list[Sample], chains: set[Input], found: Inspection) -> None:
         with self._progress.phase("Preprocessing", len(samples)) as advance, global_generators_kept():
             for sample in samples:
                 work, start = self._work(sample, own_steps=True)
                 try:
-                    for pipeline in chains:
-                        work.result(Chain(pipeline, 0, Device()).preprocessed(start))
+                    for part in chains:
+                        work.value(ClipJob.of(frames_of(part), start))
                 except (InputError, MethodError) as error:
                     found.problems[sample.id] = str(error)
                 advance()
 
-    def _content(self, sample: Sample) -> Content:
-        plugin = self._corpus.sources[self._corpus.tables[sample.id]].stage.plugin
-        return Content.unkeyed(sample.id, plugin)
-
-    def _work(self, sample: Sample, *, own_steps: bool = False) -> tuple[ClipWork, Step]:
-        # No run has this salt, so nothing is taken from the cache.
-        return ClipWork(Workspace(self._cache)), Step.first(
-            sample, self._content(sample), "inspection", self._corpus.own_steps(sample) * own_steps
+    def _work(self, sample: Sample, *, own_steps: bool = False) -> tuple[ClipWork, ClipSource]:
+        # No run has such a key, so nothing is taken from the cache.
+        known = Content.unkeyed(sample.id, self._corpus.sources[self._corpus.tables[sample.id]].stage.plugin)
+        steps = self._corpus.own_steps(sample) if own_steps else ()
+        return ClipWork(Workspace(self._cache)), ClipSource(
+            sample.id, sample.form, sample.content, known, steps, sample.apex
         )

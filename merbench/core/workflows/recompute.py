@@ -11,7 +11,7 @@ def methods_named(names: Iterable[str], study: Study) -> set[str]:
     meant = {table: {source.stage.name} for table, source in study.data.sources.items()}
     for variant in study.variants:
         own = meant.setdefault(variant.pipeline, set())
-        own |= {stage.name for pipeline in variant.grid.values() for stage in pipeline.stages()}
+        own |= {stage.name for stage in variant.stages()}
     for stage in study.stages:
         if stage.kind != "protocol":
             meant[stage.name] = meant[f"{stage.provider.name}/{stage.name}"] = {stage.name}

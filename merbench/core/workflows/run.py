@@ -2,87 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
-from merbench.core.cache.fingerprints import Fingerprinter
-from merbench.core.cache.store import Cache
-from merbench.core.data.devices import resolve_device
-from merbench.core.data.progress import Progress
-from merbench.core.data.storage import safe_name
-from merbench.core.engine.backends.dask import DaskWorkers
-from merbench.core.engine.backends.dispatch import Executor, Setup
-from merbench.core.engine.planner import Planner
-from merbench.core.engine.scheduler import Scheduler
-from merbench.core.evaluation.rows import Evaluation, Outcome
+from merbench.core.evaluation.outcomes import Outcome
+from merbench.core.evaluation.rows import Evaluation
+from merbench.core.experiment.checking import study_of
 from merbench.core.experiment.clip_lengths import long_clip_notes
-from merbench.core.experiment.schema import Experiment
-from merbench.core.experiment.study import Study, prepare
-from merbench.core.methods.registry import Registry
+from merbench.core.experiment.reading import Experiment
+from merbench.core.experiment.study import Study
 from merbench.core.results import tracking
 from merbench.core.results.files import IDENTITY, Results
+from merbench.core.results.folders import FileContent
 from merbench.core.results.keeping import check_folder, keep, place_of
 from merbench.core.results.outbox import Outbox, PendingRun, figures
-from merbench.core.results.summary import summarise
+from merbench.core.results.summary import row_folder, summarise
 from merbench.core.workflows.illustration import Illustrator, add_domain_pictures, add_flow_pictures
-from merbench.core.workflows.recompute import methods_named
+from merbench.core.workflows.kept import kept_files
+from merbench.core.workflows.rerun import StoredRun
+from merbench.core.workflows.session import Options, Session
 
 # Each of MLflow's runs holds its own copy of the report.
 ROWS_WITH_REPORT = 50
 
 
 def run(
-    experiment: Experiment,
-    registry: Registry,
-    out: Path,
-    jobs: int,
-    device: str,
-    cluster: str | None,
-    recompute: Iterable[str],
-    progress: Progress,
-    illustrator: Illustrator,
+    experiment: Experiment, options: Options, illustrator: Illustrator, earlier: StoredRun | None = None
 ) -> Results:
-    cache = Cache.open(out / "cache")
-    study = prepare(experiment, registry, Fingerprinter(cache), progress)
-    cache = cache.renew(methods_named(recompute, study))
-    hardware = resolve_device(device, used=study.uses_device)
-    folder = out / experiment.name
+    """Run an experiment and store its results. If it repeats an `earlier` run, they say what differs."""
+    resolver = options.resolver(experiment)
+    session = Session(study := study_of(resolver, options.progress), resolver, options)
+    folder = options.out / experiment.name
     check_folder(folder, place_of(experiment, folder))
-    for problem in (*registry.problems, *long_clip_notes(study.samples)):
-        progress.warn(problem)
+    for problem in (*options.registry.problems, *long_clip_notes(study.samples)):
+        options.progress.warn(problem)
 
-    planner = Planner(study, hardware)
-    place = None if cluster == "none" else cluster or experiment.cluster
-    setup = Setup(cache, hardware, registry.files, study.stages, experiment.timeout)
-    with Executor(jobs, setup, progress, DaskWorkers(place, setup, progress) if place else None) as executor:
-        scheduler = Scheduler(planner, cache, executor, progress)
-        outcomes = Evaluation(planner, scheduler).outcomes()
-    add_flow_pictures(outcomes, planner, cache, illustrator)
+    with session.scheduler() as scheduler:
+        evaluation = Evaluation(scheduler)
+        outcomes = evaluation.outcomes()
+    add_flow_pictures(outcomes, session.planner, session.cache, illustrator)
     add_domain_pictures(outcomes, study.labels, illustrator)
-    results = summarise(study, outcomes, scheduler.failures, folder, hardware)
+    results = summarise(study, outcomes, scheduler.failures, folder, session.device)
+    if earlier:
+        results.run["repeats"] = {"of": str(earlier.file), "differences": earlier.differences(results)}
+    return publish(study, options, outcomes, results, illustrator, kept_files(session, evaluation.selection, outcomes))
+
+
+def publish(
+    study: Study,
+    options: Options,
+    outcomes: Sequence[Outcome],
+    results: Results,
+    illustrator: Illustrator,
+    kept: Mapping[str, FileContent],
+) -> Results:
+    """Write the result files with their report, and mirror them into MLflow."""
     report = ""
     try:
         report = illustrator.report(results) if outcomes else ""
     finally:  # No fault in a page may cost the results.
-        results = _store(study, outcomes, results, report, out, progress)
-    tracking.mirror(out, illustrator.row, progress)
+        best = results.leaderboard.sort_values("rank")[IDENTITY].head(ROWS_WITH_REPORT)
+        with_report, files = set(best.itertuples(index=False, name=None)), dict(kept)
+        # Into the outbox first: from there a row reaches MLflow even if a later run replaces the result files.
+        for outcome, row in zip(outcomes, results.run["rows"], strict=True):
+            own_report = report if tuple(outcome.row.identity.values()) in with_report else ""
+            Outbox(options.out).add(PendingRun.of(study, outcome, row["fingerprint"], own_report))
+            for path, png in (figures(outcome, private=False) | figures(outcome, private=True)).items():
+                files[f"figures/{row_folder(outcome.row)}-{row['fingerprint'][:8]}/{path}"] = png
+        results = keep(results, report, files, options.progress)
+    tracking.mirror(options.out, illustrator.row, options.progress)
     return results
-
-
-def _store(
-    study: Study, outcomes: list[Outcome], results: Results, report: str, out: Path, progress: Progress
-) -> Results:
-    best = set(
-        results.leaderboard.sort_values("rank")[IDENTITY].head(ROWS_WITH_REPORT).itertuples(index=False, name=None)
-    )
-    pictures = {}
-    # Into the outbox first: from there a row reaches MLflow even if a later run replaces the result files.
-    for outcome, row in zip(outcomes, results.run["rows"], strict=True):
-        Outbox(out).add(
-            PendingRun.of(study, outcome, row["fingerprint"], report * (tuple(outcome.row.identity.values()) in best))
-        )
-        variant = outcome.row.variant
-        folder = f"figures/{safe_name(f'{variant.pipeline} {variant.name}')}-{row['fingerprint'][:8]}"
-        for path, png in (figures(outcome, private=False) | figures(outcome, private=True)).items():
-            pictures[f"{folder}/{path}"] = png
-    return keep(results, report, pictures, progress)

@@ -1,4 +1,4 @@
-"""Estimates a run's time from one clip of each dataset, and from fits on stand-in features of the same shape.
+"""Estimates a run's time from two clips of each dataset, and from fits on stand-in features of the same shape.
 
 A dry run must be quick and harmless, so it calls only built-in methods and those that offer ``estimate_seconds``.
 """
@@ -9,52 +9,76 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from merbench.core.cache.store import Cache
-from merbench.core.data.clips import Array
-from merbench.core.data.context import Records
 from merbench.core.data.devices import Device
 from merbench.core.data.errors import InputError, MethodError
-from merbench.core.engine.clip_work import ClipWork
-from merbench.core.engine.fold_work import FoldJob, merged
+from merbench.core.engine.clip_jobs import ClipJob, ClipWork
+from merbench.core.engine.fold_data import FoldData, vectors
+from merbench.core.engine.fold_jobs import FoldJob, FoldWork, merged
 from merbench.core.engine.jobs import one_thread
+from merbench.core.engine.nodes.augmenting import Augment
+from merbench.core.engine.nodes.joining import Collect, Join
+from merbench.core.engine.nodes.per_fold import Gather
+from merbench.core.engine.nodes.predicting import Classify, Pretrain, as_consumed
+from merbench.core.engine.nodes.transforming import Adapt
 from merbench.core.engine.planner import ClipPlan, Planner
 from merbench.core.engine.workspace import Running, Workspace
 from merbench.core.methods.registry import BUILT_IN
 from merbench.core.methods.seeds import global_generators_kept
 from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import ClassifierTraits, Traits
 
 # After this long, each further setting of a method is taken to cost what its first did.
 PATIENCE_SECONDS = 20
-# What the runner itself spends on a fit: slicing, keys and a file.
+# What the engine itself spends on a fit: slicing, keys and a file.
 FIT_SECONDS = 0.001
 
 
-class Timing:
+class Timing(FoldWork):
+    """An executor whose folds have stand-in rows. `untimed` names the methods that it may not call."""
+
     def __init__(self, planner: Planner, cache: Cache, device: Device) -> None:
+        super().__init__(Workspace(cache, device))
         self.untimed: set[str] = set()
         self.errors: dict[str, None] = {}
         self._planner, self._cache = planner, cache
-        self._workspace = Workspace(cache, device)
-        self._works: dict[int, ClipWork] = defaultdict(lambda: ClipWork(self._workspace))
+        self._works: dict[str, ClipWork] = defaultdict(lambda: ClipWork(self.workspace))
         self._costs: dict[object, float] = {}
         self._deadline = time.monotonic() + PATIENCE_SECONDS
 
     def seconds(self, clip_plans: Sequence[ClipPlan], fits: Sequence[FoldJob]) -> float:
-        total, done = 0.0, set()
+        """Estimate the time of those that aren't cached, on one core."""
+        timed = Augment | Adapt | Classify | Pretrain
+        jobs = {job.key: job for fit in merged(fits) for job in fit.walk() if isinstance(job.node, timed)}
         with one_thread(), global_generators_kept():
-            total += sum(map(self._clips, clip_plans))
-            for job in merged(fits):
-                pipeline = job.pipeline
-                stages = [(job.fakes_key, pipeline.augmenter), (job.key, pipeline.classifier)]
-                for key, stage in (*stages, *zip(job.data_keys[1:], pipeline.adapter, strict=True)):
-                    if key and stage and key not in done and not self._cache.has(key):
-                        done.add(key)
-                        total += self._fit(job, stage)
-                total += FIT_SECONDS
-        return total
+            clips = sum(map(self._clips, clip_plans))
+            folds = sum(self._fit(job) for key, job in jobs.items() if not self._cache.has(key))
+        return clips + folds + FIT_SECONDS * len(fits)
+
+    def shape_of(self, job: ClipJob) -> tuple[int, ...] | None:
+        """Give the shape of a clip's features, if they may be computed."""
+        if self._may_call(job.stages()):
+            with one_thread(), global_generators_kept(), self._noting_errors():
+                return np.shape(self._works[job.group].value(job))
+        return None
+
+    def value(self, job: FoldJob) -> FoldData:
+        """Give rows of the right shape. Whatever learns on the way is passed over."""
+        if isinstance(job.node, Collect | Join):
+            return job.node.compute(self, job)
+        if not isinstance(job.node, Gather):
+            return self.value(job.inputs[0])
+        first, fold = self._planner.needed_by(job)[0].jobs[0], job.fold
+        row, rng = np.asarray(self._works[first.group].value(first)), np.random.default_rng(0)
+        X = row * (0.5 + rng.random((len(fold.train) + len(fold.test), *row.shape), np.float32))
+        groups = (
+            job.stack.groups if job.stack and job.stack.groups is not None else np.arange(row.size) * 25 // row.size
+        )
+        return FoldData.of(fold, X[: len(fold.train)], X[len(fold.train) :], groups=groups)
 
     def _clips(self, plan: ClipPlan) -> float:
         samples = self._planner.study.samples
@@ -62,45 +86,45 @@ class Timing:
         total = 0.0
         for dataset, clips in Counter(samples[i].dataset for i in missing).items():
             # The first clip pays for imports and compiling, so the second is the one that counts.
-            tried = [i for i in missing if samples[i].dataset == dataset][:2]
-            stages = plan.jobs[tried[0]].step.stages()
-            memo = (dataset, *(stage.target for stage in stages))
-            if self._may_call(stages) and (memo not in self._costs or time.monotonic() < self._deadline):
+            tried = [plan.jobs[i] for i in missing if samples[i].dataset == dataset][:2]
+            memo = (dataset, *(stage.target for stage in tried[0].stages()))
+            if self._may_call(tried[0].stages()) and (memo not in self._costs or time.monotonic() < self._deadline):
                 with self._noting_errors():
-                    for i in tried:
+                    for job in tried:
                         began = time.perf_counter()
-                        self._works[i].result(plan.jobs[i].step)
+                        self._works[job.group].value(job)
                         self._costs[memo] = time.perf_counter() - began
             total += clips * self._costs.get(memo, 0)
         return total
 
-    def _fit(self, job: FoldJob, stage: Stage) -> float:
-        stack = job.fields[0] if stage.kind == "augmenter" else job.features
-        exact = (stage.family or stage.key) if hasattr(stage.target, "estimate_seconds") else stage.target
-        memo, size = (exact, stack), len(job.training.y) * (stage.staged_value if stage.family else 1)
+    def _fit(self, job: FoldJob) -> float:
+        stage = job.node.stage
+        assert stage
+        plans = self._planner.needed_by(job)
+        exact = (stage.family or stage.key) if stage.traits.estimates_time else stage.target
+        memo = (exact, *(plan.stack for plan in plans))
+        size = len(job.fold.y) * (stage.staged_value if stage.family else 1)
         if memo not in self._costs:
-            self._costs[memo] = self._costs.get(exact, 0)
-            plan = next(plan for plan in self._planner.inputs(job) if plan.stack == stack)
             patient = exact not in self._costs or time.monotonic() < self._deadline
-            if self._may_call([stage, *plan.jobs[0].step.stages()]) and patient:
+            self._costs[memo] = self._costs.get(exact, 0)
+            if self._may_call([stage, *(own for plan in plans for own in plan.jobs[0].stages())]) and patient:
                 with self._noting_errors():
-                    row = np.asarray(self._works[0].result(plan.jobs[0].step).value)
-                    self._costs[memo] = self._costs[exact] = self._timed(job, stage, row) / size
+                    self._costs[memo] = self._costs[exact] = self._timed(job, stage) / size
         return self._costs[memo] * size
 
-    def _timed(self, job: FoldJob, stage: Stage, row: Array) -> float:
-        y, rng = job.training.y, np.random.default_rng(0)
-        row = row if stage.kind == "augmenter" or stage.traits.consumes == "stacks" else row.ravel()
-        X = row * (0.5 + rng.random((len(y) + len(job.training.split.test), *row.shape), np.float32))
-        groups = np.arange(row.size) * 25 // row.size if job.training.groups is None else job.training.groups
-        with self._workspace.running(stage, 0, "rehearsal", Records(), groups=groups) as run:
-            if hasattr(run.instance, "estimate_seconds"):
-                return float(run("estimate_seconds", X[: len(y)], y))
-            seconds = _call(run, job, X[: len(y)], X[len(y) :])
-            return _call(run, job, X[: len(y)], X[len(y) :]) if seconds < 5 else seconds
+    def _timed(self, job: FoldJob, stage: Stage[Traits]) -> float:
+        data = self.value(job.inputs[0])
+        with self.running(replace(job, fold=replace(job.fold, illustrated=False)), data) as run:
+            if stage.traits.estimates_time:
+                return float(run("estimate_seconds", _as_given(stage, data), data.y))
+            if any(own.pairwise for own in job.walk()):
+                train = vectors(data.train)
+                data = replace(data, pairwise=(run("pairwise", train, train), train[:0]))
+            seconds = _seconds_of_one_call(run, job, data)
+            return _seconds_of_one_call(run, job, data) if seconds < 5 else seconds
 
-    def _may_call(self, stages: Sequence[Stage]) -> bool:
-        others = {s.name for s in stages if s.provider != BUILT_IN and not hasattr(s.target, "estimate_seconds")}
+    def _may_call(self, stages: Sequence[Stage[Traits]]) -> bool:
+        others = {stage.name for stage in stages if stage.provider != BUILT_IN and not stage.traits.estimates_time}
         self.untimed |= others
         return not others
 
@@ -112,16 +136,18 @@ class Timing:
             self.errors[f"The estimate leaves out a stage that failed when it was tried: {error}"] = None
 
 
-def _call(run: Running, job: FoldJob, train: Array, test: Array) -> float:
-    y, kind = job.training.y, run.stage.kind
-    options = {"pairwise": run("pairwise", train, train)} if job.pairwise and kind == "classifier" else {}
-    if run.stage.traits.apex_offsets:
-        options["nearby"] = np.stack([train] * len(run.stage.traits.apex_offsets), axis=1)
-    began = time.perf_counter()
-    if kind == "classifier":
-        run("fit", train, y, **options)
-    elif kind == "adapter":
-        run("adapt", train, y, test)
-    else:
-        run("augment", train, y, np.random.default_rng(0), **options)
-    return time.perf_counter() - began
+def _as_given(stage: Stage[Traits], data: FoldData) -> object:
+    if isinstance(stage.traits, ClassifierTraits):
+        return as_consumed(stage.traits, data.train)
+    return vectors(data.train) if stage.kind == "adapter" else data.train
+
+
+def _seconds_of_one_call(run: Running, job: FoldJob, data: FoldData) -> float:
+    node, before = job.node, run.seconds
+    if isinstance(node, Augment):
+        node.augment(run, data, [data.train] * (0 if node.position else len(job.inputs) - 1))
+    elif isinstance(node, Adapt):
+        node.fit_apply(run, data)
+    elif isinstance(node, Classify):
+        node.fit(run, data)
+    return run.seconds - before

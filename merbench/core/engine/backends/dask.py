@@ -20,7 +20,7 @@ from merbench.core.engine.alarm import DEFAULT_SECONDS
 from merbench.core.engine.backends.dask_worker import RemoteSetup, run_remotely
 from merbench.core.engine.backends.dispatch import Setup
 from merbench.core.engine.backends.other_processes import SentMethod
-from merbench.core.experiment.schema import Choice
+from merbench.core.experiment.choices import Choice
 
 CONNECT_SECONDS = 10
 WAIT_QUIETLY_SECONDS = 15

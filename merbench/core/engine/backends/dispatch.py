@@ -23,6 +23,7 @@ from merbench.core.engine.jobs import Job, attempt, one_thread, run_batch
 from merbench.core.engine.workspace import Workspace
 from merbench.core.methods.seeds import global_generators_kept
 from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import Traits
 
 MAX_BATCH = 1024
 _CRASH = (
@@ -39,7 +40,7 @@ class Setup:
     cache: Cache
     device: Device
     plugin_files: tuple[PluginFile, ...]
-    stages: Sequence[Stage]
+    stages: Sequence[Stage[Traits]]
     timeout: float | None = None
 
 
@@ -89,7 +90,7 @@ class LocalWorkers:
             self._pool = None
 
 
-class Executor:
+class Dispatcher:
     """A context manager. With one job, no `timeout` and no `cluster`, the stages run in this process."""
 
     def __init__(self, jobs: int, setup: Setup, progress: Progress, cluster: Workers | None = None) -> None:
@@ -98,7 +99,7 @@ class Executor:
         self._workspace = Workspace(setup.cache, setup.device)
         self._unchecked = [stage for stage in setup.stages if stage.code.own_modules and stage.kind != "dataset"]
 
-    def __enter__(self) -> Executor:
+    def __enter__(self) -> Dispatcher:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:

@@ -3,14 +3,13 @@
 import pickle
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from merbench.core.cache.audit import auditing
 from merbench.core.cache.code import Code, code_of
 from merbench.core.cache.modules.scopes import dumps, entered
-
-if TYPE_CHECKING:
-    from merbench.core.methods.stage import Stage
+from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import Traits
 
 
 class SentMethod(NamedTuple):
@@ -22,7 +21,7 @@ class SentMethod(NamedTuple):
     pickled: bytes
 
     @classmethod
-    def all_of(cls, stages: Iterable["Stage"]) -> tuple["SentMethod", ...]:
+    def all_of(cls, stages: Iterable[Stage[Traits]]) -> tuple["SentMethod", ...]:
         """Pack each class once. One that can't be pickled fails later, with the jobs that need it."""
         sent = []
         for stage in {stage.target: stage for stage in stages if stage.kind != "protocol"}.values():

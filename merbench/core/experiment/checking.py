@@ -1,0 +1,264 @@
+"""Makes a study of an experiment. The quick checks come first, and reading the data last."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from merbench.core.data.errors import InputError, count, essential, located
+from merbench.core.data.progress import Progress
+from merbench.core.data.samples import Sample
+from merbench.core.experiment import corpus
+from merbench.core.experiment.choices import Choice
+from merbench.core.experiment.contents import contents_of
+from merbench.core.experiment.copies import Copies, find_copies
+from merbench.core.experiment.dataset_tables import corpus_of
+from merbench.core.experiment.extra_data import check_extra_classes, check_pretraining, with_extra_data
+from merbench.core.experiment.folds import Split, Task, tasks_of
+from merbench.core.experiment.needs import check_needs
+from merbench.core.experiment.pipeline import Pipeline
+from merbench.core.experiment.reading import check_limit
+from merbench.core.experiment.resolver import Resolver
+from merbench.core.experiment.selection_rules import INNER_FOLDS
+from merbench.core.experiment.study import Study
+from merbench.core.experiment.suitability import Until, check_savable, suited
+from merbench.core.experiment.variants import Variant, changed
+from merbench.core.experiment.views import View, samples_of_view
+from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import ProtocolTraits
+from merbench.core.targets.base import Target, TrainedTarget
+from merbench.core.targets.known import TARGETS
+
+MAX_FITS = 10_000_000
+
+
+def protocol_of(resolver: Resolver) -> tuple[Stage[ProtocolTraits], Target]:
+    """Give the protocol, and the target that it evaluates."""
+    with essential("protocol"):
+        choice = resolver.experiment.protocol
+        protocol = resolver.stage("protocol", choice) if choice else resolver.default("protocol")
+    return protocol, TARGETS[protocol.traits.evaluates]
+
+
+def study_of(
+    resolver: Resolver,
+    progress: Progress,
+    variants: list[Variant] | None = None,
+    *,
+    whole: bool = False,
+    until: Until = "predictions",
+) -> Study:
+    """Check an experiment, and raise `InputError` for whatever would stop its run.
+
+    Parameters
+    ----------
+    resolver : Resolver
+    progress : Progress
+    variants : list of Variant, optional
+        By default, all the experiment's.
+    whole : bool
+        In place of the protocol's folds, there is one that trains on all the clips.
+    until : "clips", "features" or "predictions"
+        How far the pipelines must lead.
+    """
+    experiment = resolver.experiment
+    with located(experiment.source):
+        if not experiment.variants:
+            raise InputError("pipelines: add at least one table, headed [pipelines.NAME]")
+        variants = resolver.variants() if variants is None else variants
+        protocol, target = protocol_of(resolver)
+        read = {part.view for variant in variants for pipeline in variant.pipelines() for part in pipeline.inputs}
+        data = corpus_of(resolver, target, read)
+        data.raise_problems()
+        with essential("protocol"):
+            samples, tasks, unused = _folded(data.samples, None if whole else protocol)
+        views = {"": samples} | _other_views(samples, data, target)
+        variants = _suited(variants, views, data, target, resolver, until=until)
+        check_needs(variants, data, views)
+        for own in views.values():
+            _check_lengths(own)
+        _check_size(variants, tasks, len(experiment.seeds))
+        left_out = data.left_out | ({"The protocol puts them in no fold": unused} if unused else {})
+        notes = corpus.left_out_notes(left_out)
+        if isinstance(target, TrainedTarget) and until != "clips":
+            _check_classes(samples, tasks, target)
+            notes += _pretraining_notes(variants, samples, tasks, target) if until == "predictions" else []
+        if not target.on_videos:
+            variants = _with_fallback_spotter(variants, views, resolver, notes)
+        known = {
+            name: View(own, contents_of(own, data, name, resolver.prints, progress)) for name, own in views.items()
+        }
+        copies = _copies(known, tasks, resolver, progress)
+        notes += [*data.departures(), *corpus.remarks(samples)]
+        study = Study(experiment, data, protocol, target, known, copies, tasks, variants, notes, left_out)
+        splits = [split for task in tasks for split in task.splits]
+        with located("datasets"):
+            for split in splits:
+                copies.check(split, samples)
+        for variant in {variant.rule: variant for variant in variants}.values():
+            with located(f"pipelines.{variant.pipeline}.tune"):
+                for split in splits:
+                    study.evidence(variant, split)
+    return study
+
+
+def _folded(
+    listed: Sequence[Sample], protocol: Stage[ProtocolTraits] | None
+) -> tuple[list[Sample], list[Task], list[str]]:
+    """The samples that take part, the tasks, and the names of the clips that the protocol puts in no fold."""
+    tested = [sample for sample in listed if sample.role == "test"]
+    whole = Task("all", (Split("all", np.arange(len(tested)), np.arange(0)),), False)
+    tasks = tasks_of(protocol, tested) if protocol else [whole]
+    used = np.unique(np.concatenate([side for task in tasks for s in task.splits for side in (s.train, s.test)]))
+    samples = [tested[i] for i in used] + [sample for sample in listed if sample.role != "test"]
+    extra = np.arange(len(used), len(samples))
+
+    def renumbered(split: Split) -> Split:
+        split = replace(split, train=used.searchsorted(split.train), test=used.searchsorted(split.test))
+        return with_extra_data(split, extra, samples)
+
+    unused = [tested[i].id for i in np.setdiff1d(np.arange(len(tested)), used)]
+    return samples, [replace(task, splits=tuple(map(renumbered, task.splits))) for task in tasks], unused
+
+
+def _other_views(samples: list[Sample], data: corpus.Corpus, target: Target) -> dict[str, list[Sample]]:
+    names = dict.fromkeys(name for source in data.sources.values() for name in source.views)
+    with essential("datasets", name_key=False):
+        return {name: samples_of_view(name, samples, data, videos=target.on_videos) for name in names}
+
+
+def _suited(
+    variants: list[Variant],
+    views: Mapping[str, list[Sample]],
+    data: corpus.Corpus,
+    target: Target,
+    resolver: Resolver,
+    *,
+    until: Until,
+) -> list[Variant]:
+    # A view that no input reads is not listed, and its name is wanted only for a suggestion.
+    declared = (name for choice in resolver.experiment.datasets.values() for name in choice.options.get("views", ()))
+    forms = dict.fromkeys(declared, "") | {name: own[0].form for name, own in views.items()}
+    with essential("datasets"):
+        steps = {
+            view: [
+                resolver.stage("preprocess", Choice(name))
+                for name in dict.fromkeys(n for s in data.sources.values() for n in s.reader(view).traits.postflow)
+            ]
+            for view in views
+        }
+
+    def checked(variant: Variant, pipeline: Pipeline) -> Pipeline:
+        try:
+            return suited(pipeline, forms, target, steps, until)
+        except InputError as error:
+            raise InputError(f"pipelines.{variant.pipeline}.{error}") from None
+
+    for variant in variants:
+        where = f"pipelines.{variant.pipeline}"
+        if not isinstance(target, TrainedTarget) and variant.rule != "fixed":
+            raise InputError(f"{where}.tune: this protocol trains nothing, so nothing can be tuned. Use sweep.")
+        with located(f"{where}.keep"):
+            _check_kept(variant, target)
+    return changed(variants, checked)
+
+
+def _check_kept(variant: Variant, target: Target) -> None:
+    if variant.keep and not isinstance(target, TrainedTarget):
+        raise InputError("this protocol trains nothing, so there is nothing to keep")
+    if "embeddings" in variant.keep and variant.members:
+        raise InputError("an ensemble has no embeddings. Keep those of its members.")
+    for pipeline in variant.pipelines() if "models" in variant.keep else ():
+        check_savable(pipeline)
+
+
+def _with_fallback_spotter(
+    variants: list[Variant], views: Mapping[str, list[Sample]], resolver: Resolver, notes: list[str]
+) -> list[Variant]:
+    unannotated = {name: [s.id for s in own if s.form == "clip" and s.apex is None] for name, own in views.items()}
+    if not any(unannotated.values()):
+        return variants
+    spotter, spotted = resolver.default("spotter"), {}
+
+    def with_fallback(_: Variant, pipeline: Pipeline) -> Pipeline:
+        inputs = list(pipeline.inputs)
+        for position, part in enumerate(inputs):
+            if unannotated[part.view] and part.needs_apex and not part.spotter:
+                inputs[position], spotted[part.view] = replace(part, fallback_spotter=spotter), unannotated[part.view]
+        return replace(pipeline, inputs=tuple(inputs))
+
+    variants = changed(variants, with_fallback)
+    if clips := list(dict.fromkeys(clip for own in spotted.values() for clip in own)):
+        notes.append(
+            f"{spotter.name} finds the apex of {count(len(clips), 'clip')} without an annotated one: "
+            + corpus.naming(clips, views[""], 20)
+        )
+    return variants
+
+
+def _copies(views: Mapping[str, View], tasks: list[Task], resolver: Resolver, progress: Progress) -> Copies:
+    if not any(split.train.size for task in tasks for split in task.splits):
+        return Copies([""] * len(views[""].samples), [])
+    split_people = any(task.shares_people for task in tasks)
+    found = [
+        find_copies(view.samples, view.contents, resolver.prints.cache, progress, split_people=split_people)
+        for view in views.values()
+    ]
+    return Copies(found[0].marks, [group for copies in found for group in copies.groups])
+
+
+def _check_size(variants: list[Variant], tasks: list[Task], seeds: int) -> None:
+    check_limit("sweep", "rows", {name: n * len(tasks) for name, n in Counter(v.pipeline for v in variants).items()})
+    per_fold = sum(len(v.grid) * INNER_FOLDS + 1 if v.rule == "nested" else len(v.grid) for v in variants)
+    if (fits := per_fold * seeds * sum(len(task.splits) for task in tasks)) > MAX_FITS:
+        raise InputError(f"pipelines: the experiment needs {fits:,} fits, and the limit is {MAX_FITS:,}. Split it up.")
+
+
+def _check_lengths(samples: list[Sample]) -> None:
+    shapes = {s.content.shape: s.id for s in reversed(samples) if isinstance(s.content, np.ndarray)}
+    if len(shapes) > 1:
+        found = " and ".join(f"{clip} has {'×'.join(map(str, shape))}" for shape, clip in shapes.items())
+        raise InputError(f"datasets: the features differ in length: {found}. Extract them with the same settings.")
+    orders = {sample.columns: sample.domain for sample in {s.domain: s for s in samples}.values() if sample.columns}
+    if len(set(map(frozenset, orders))) < len(orders):
+        raise InputError(
+            f"datasets: {' and '.join(orders.values())} have the same feature columns in different orders. "
+            "Give them one order, in the files or with x = [...]."
+        )
+
+
+def _check_classes(samples: list[Sample], tasks: list[Task], target: TrainedTarget) -> None:
+    check_extra_classes(samples)
+    for task in tasks:
+        trained = np.unique(np.concatenate([split.train for split in task.splits]))
+        if reason := target.unlearnable([samples[i].label for i in trained]):
+            raise InputError(f"datasets: in {task.name}, {reason}")
+
+
+def _pretraining_notes(
+    variants: list[Variant], samples: list[Sample], tasks: list[Task], target: TrainedTarget
+) -> list[str]:
+    """A baseline that can't pretrain may stand beside a network that does."""
+    if not (tables := [sample.domain for sample in samples if sample.role == "pretrain"]):
+        return []
+    able: dict[bool, dict[str, None]] = {True: {}, False: {}}
+    for variant in (variant for variant in variants if not variant.members):
+        for pipeline in variant.pipelines():
+            able[pretrains := bool(pipeline.classifier and pipeline.classifier.traits.pretrains)][variant.pipeline] = (
+                None
+            )
+            if pretrains and pipeline.transductive:
+                raise InputError(
+                    f"pipelines.{variant.pipeline}.adapter: a transductive adapter needs test clips, and pretraining "
+                    'has none. Use one that learns from the training side alone, such as "standardise".'
+                )
+    if not able[True] and not any(variant.broken for variant in variants):
+        raise InputError(
+            f"datasets.{tables[0]}.role: no pipeline has a network to pretrain. For a classifier such as the SVM, "
+            'write role = "train".'
+        )
+    for task in tasks:
+        for split in task.splits:
+            check_pretraining(split, samples, target)
+    return [f"{name} has no network, so it makes no use of {tables[0]}" for name in able[False]]

@@ -1,0 +1,141 @@
+"""Turns the names in an experiment's tables into configured stages and pipelines."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+from merbench.core.cache.fingerprints import Fingerprinter
+from merbench.core.data.errors import InputError, MethodError, located
+from merbench.core.experiment.choices import SLOTS, Choice
+from merbench.core.experiment.ensembles import with_ensembles
+from merbench.core.experiment.grids import Point
+from merbench.core.experiment.pipeline import Input, Pipeline
+from merbench.core.experiment.points import applied
+from merbench.core.experiment.reading import Experiment, VariantTable
+from merbench.core.experiment.schema import InputTable, PipelineTable
+from merbench.core.experiment.variants import Variant
+from merbench.core.methods.parameters import defaults_of, parameters_of
+from merbench.core.methods.registry import Entry, Registry
+from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import earlier_defaults
+
+_INHERITED = ("preprocess", "spotter", "flow", "postflow", "features", "view", "span")
+
+
+class Resolver:
+    """Configures each distinct stage of an experiment once, however many rows share it."""
+
+    def __init__(self, experiment: Experiment, registry: Registry, prints: Fingerprinter) -> None:
+        self.experiment, self.registry, self.prints = experiment, registry, prints
+        self._stages: dict[tuple[str, str], Stage[Any] | MethodError] = {}
+
+    def stage(self, kind: str, choice: Choice) -> Stage[Any]:
+        """Raise `InputError` for a wrong name or parameter, and `MethodError` for a broken plugin."""
+        key = (kind, repr(choice))
+        if key not in self._stages:
+            entry = self.registry.find(kind, choice.use)
+            try:
+                self._stages[key] = Stage.configure(
+                    entry,
+                    self._former_defaults(entry) | choice.options,
+                    self.experiment.folder,
+                    self.prints,
+                    self.experiment.timeout,
+                )
+            except MethodError as error:
+                self._stages[key] = error
+        if isinstance(stage := self._stages[key], MethodError):
+            raise stage.with_traceback(None)
+        return stage
+
+    def default(self, kind: str) -> Stage[Any]:
+        """Give the method of that kind for an experiment that names none."""
+        if kind == "spotter" and self.experiment.default_spotter:
+            with located("default_spotter"):
+                return self.stage(kind, self.experiment.default_spotter)
+        return self.stage(kind, Choice(self.registry.defaults[kind]))
+
+    def variants(self) -> list[Variant]:
+        """Configure every row's pipelines, in the order of the file."""
+        tables = self.experiment.variants
+        return with_ensembles(tables, {own: self._variant(own) for own in tables if not own.table.is_ensemble})
+
+    def _former_defaults(self, entry: Entry) -> dict[str, Any]:
+        """What keeps a method as it was in the stored run that is being repeated."""
+        if (stored := self.experiment.defaults.get(f"{entry.kind}/{entry.method.name}")) is None:
+            return {}
+        target = entry.load()
+        now = defaults_of(target)
+        return {
+            name: old for name, old in (earlier_defaults(target) | dict(stored)).items() if now.get(name, old) != old
+        }
+
+    def _variant(self, own: VariantTable) -> Variant:
+        table = own.table
+        variant = Variant(own.pipeline, own.name, own.rule, own.rule, {}, own.swept, table.tune.written)
+        with located(f"pipelines.{own.pipeline}.tune"):
+            points = table.tune.points()
+        try:
+            grid: dict[str, Any] = {name: self._pipeline(own, own.point | tuned) for name, tuned in points.items()}
+        except MethodError as error:
+            return replace(variant, broken=error)
+        return replace(variant, grid=grid, keep=frozenset(table.keep))
+
+    def _pipeline(self, own: VariantTable, point: Point) -> Pipeline:
+        where = f"pipelines.{own.pipeline}"
+        searches = [key for key, search in (("sweep", own.table.sweep), ("tune", own.table.tune)) if search.keys]
+        with located(f"{where}.{'/'.join(searches)}"):
+            table = applied(own.table, point, self._parameter_names)
+        augmenter, adapter, classifier = (
+            self._steps(where, slot, choices)
+            for slot, choices in (
+                ("augmenter", table.augmenter),
+                ("adapter", table.adapter),
+                ("classifier", table.classifier),
+            )
+        )
+        inputs: list[Input] = []
+        for name, given in (table.inputs or {"": InputTable()}).items():
+            exact = own.complete or "postflow" in point or f"inputs.{name}.postflow" in point
+            inputs += self._inputs(where, name, given, table, exact_postflow=exact)
+        if len({part.name for part in inputs}) < len(inputs):
+            raise InputError(f"{where}.inputs: two of them have one name. Rename one.")
+        if len(inputs) > 1 and classifier and classifier[0].traits.consumes == "inputs":
+            # Nothing is joined then, so the pipeline's adapter is the default of each input.
+            inputs, adapter = [replace(part, adapter=part.adapter or adapter) for part in inputs], ()
+        return Pipeline(tuple(inputs), augmenter, adapter, classifier[0] if classifier else None)
+
+    def _inputs(
+        self, where: str, name: str, given: InputTable, table: PipelineTable, *, exact_postflow: bool
+    ) -> Iterator[Input]:
+        """One for each extractor."""
+        own = given.model_fields_set
+        values = {key: value for key, value in table if key in _INHERITED} | {k: v for k, v in given if k in own}
+        stages = {
+            slot: self._steps(f"{where}.inputs.{name}" if slot in own else where, slot, values[slot])
+            for slot in SLOTS
+            if slot in values
+        }
+        extractors = stages["features"]
+        details = {
+            "view": values["view"],
+            "span": values["span"],
+            "weight": given.weight,
+            "exact_postflow": exact_postflow or ("postflow" in own | table.model_fields_set and not stages["postflow"]),
+        }
+        if len(extractors) < 2:
+            yield Input.of(stages, name=name, inherited=frozenset(_INHERITED if name else ()) - own, **details)
+            return
+        names = [extractor.name for extractor in extractors]
+        for position, extractor in enumerate(extractors):
+            part = extractor.name if names.count(extractor.name) == 1 else f"{extractor.name}-{position}"
+            title = (f"{name}-{part}" if name else part).replace(".", "-")
+            shared = frozenset(_INHERITED) - {"features"}
+            yield Input.of(stages | {"features": (extractor,)}, name=title, inherited=shared, **details)
+
+    def _steps(self, where: str, slot: str, choices: tuple[Choice, ...]) -> tuple[Stage[Any], ...]:
+        with located(f"{where}.{slot}"):
+            return tuple(self.stage(SLOTS[slot], choice) for choice in choices)
+
+    def _parameter_names(self, slot: str, choice: Choice) -> Collection[str]:
+        return parameters_of(self.registry.find(SLOTS[slot], choice.use).load())

@@ -1,0 +1,153 @@
+"""Checks that a pipeline's stages suit the data, the target and each other."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from merbench.core.data.errors import InputError, suggest
+from merbench.core.experiment.choices import SLOTS
+from merbench.core.experiment.pipeline import Input, Pipeline
+from merbench.core.methods.stage import Stage
+from merbench.core.methods.traits import LearnerTraits, PreprocessorTraits
+from merbench.core.targets.base import MeasuredTarget, Target
+
+Until = Literal["clips", "features", "predictions"]
+_CONTENT = {"clip": "frames", "flow": "flow", "features": "features"}
+
+
+def suited(
+    pipeline: Pipeline,
+    forms: Mapping[str, str],
+    target: Target,
+    postflow: Mapping[str, Sequence[Stage[PreprocessorTraits]]],
+    until: Until,
+) -> Pipeline:
+    """Give each input the steps that the data needs, and none that it only inherited and can't use.
+
+    Parameters
+    ----------
+    pipeline : Pipeline
+    forms : dict
+        Where the data of each view enters.
+    target : Target
+    postflow : dict
+        The steps that the datasets declare for each view.
+    until : "clips", "features" or "predictions"
+        How far it must lead.
+
+    Raises
+    ------
+    InputError
+        It starts with the key at fault.
+    """
+    inputs = []
+    for part in pipeline.inputs:
+        try:
+            if part.view not in forms:
+                advice = suggest(part.view, filter(None, forms))
+                raise InputError(f'view: no dataset has a view "{part.view}". {advice} Add it under `views` there.')
+            inputs.append(_suited_input(part, forms[part.view], target, postflow[part.view], until))
+        except InputError as error:
+            raise InputError(f"inputs.{part.name}.{error}" if part.name else str(error)) from None
+    pipeline = replace(pipeline, inputs=tuple(inputs))
+    if isinstance(target, MeasuredTarget):
+        if unused := [*pipeline.slots(), *(["inputs"] if inputs[0].name else [])]:
+            raise InputError(f"{unused[0]}: this protocol scores {target.scored}. Remove this stage.")
+    elif until == "predictions" and not (pipeline.classifier or pipeline.adapter):
+        raise _missing("classifier", "nothing predicts")
+    elif until != "clips":
+        _check_augmenters(pipeline, forms)
+    return pipeline
+
+
+def check_savable(pipeline: Pipeline) -> None:
+    """Refuse a pipeline that can't be saved as a model."""
+    if pipeline.transductive:
+        raise InputError("a transductive adapter needs all the test clips at once, so it can't be saved")
+    if pipeline.classifier is None:
+        raise InputError("a model needs a classifier")
+    extractors = [part.features for part in pipeline.inputs if part.features and part.features.traits.learns]
+    learners: list[Stage[LearnerTraits]] = [*extractors, *pipeline.adapters, pipeline.classifier]
+    for stage in learners:
+        if lacking := [f"{call}()" for call in stage.traits.lacks_for_saving]:
+            raise InputError(f"{stage.title} can't be saved, since it has no {' or '.join(lacking)}")
+
+
+def _suited_input(
+    part: Input, form: str, target: Target, postflow: Sequence[Stage[PreprocessorTraits]], until: Until
+) -> Input:
+    for slot, stages, wanted, other in (
+        ("preprocess", part.preprocess, "clip", "postflow"),
+        ("postflow", part.postflow, "flow", "preprocess"),
+    ):
+        for stage in stages:
+            if stage.traits.consumes != wanted:
+                raise InputError(f'{slot}: "{stage.name}" works on a {stage.traits.consumes}. List it under {other}.')
+    if target.on_videos and part.spotter and not part.spotter.traits.finds_intervals:
+        raise InputError(f'spotter: "{part.spotter.name}" finds an apex, and this protocol needs intervals()')
+    if isinstance(target, MeasuredTarget) and target.stage not in part.slots():
+        raise _missing(target.stage, f"this protocol scores {target.scored}")
+    dropped: dict[str, Any] = {}
+    for key, reason in _useless(part, form, target):
+        if key in part.inherited:
+            dropped[key] = () if key in ("preprocess", "postflow") else None
+        elif key in part.slots() or key in part.details():
+            raise InputError(f"{key}: {reason}. Remove this stage.")
+    part = replace(part, **dropped)
+    if not isinstance(target, MeasuredTarget) and form != "features" and until != "clips":
+        if part.features is None:
+            raise _missing("features", f"the data holds {_CONTENT[form]}")
+        if form == "flow" and part.consumes != "flow":
+            raise InputError(
+                f'features: "{part.features.name}" needs frames, and the data holds flow. Choose one that takes a flow.'
+            )
+        if form == "clip" and part.consumes != "clip" and part.flow is None:
+            raise _missing("flow", f'"{part.features.name}" reads flow, and the data holds frames')
+    if part.exact_postflow or part.consumes == "clip":
+        return part
+    lacking = [step for step in postflow if step.name not in (own.name for own in part.postflow)]
+    return replace(part, postflow=(*lacking, *part.postflow))
+
+
+def _useless(part: Input, form: str, target: Target) -> Iterator[tuple[str, str]]:
+    """The keys that would have no effect, each with the reason."""
+    if isinstance(target, MeasuredTarget):
+        later = list(SLOTS)[list(SLOTS).index(target.stage) + 1 :]
+        for key in (*target.unused, *later, "span"):
+            if (target.stage, key) != ("flow", "postflow"):
+                yield key, f"this protocol scores {target.scored}"
+    if form == "flow":
+        yield from ((key, "the data holds flow, and no frames") for key in ("preprocess", "spotter", "flow"))
+        yield "span", "the data holds one flow for each clip. Another is read through a `view`"
+    elif form == "features":
+        keys = ("preprocess", "spotter", "flow", "postflow", "features", "span")
+        yield from ((key, "the data holds features already") for key in keys)
+    elif part.features:
+        if part.consumes == "clip":
+            yield from ((key, f'"{part.features.name}" reads frames, not flow') for key in ("flow", "postflow"))
+        if not part.needs_apex:
+            yield "spotter", f'"{part.features.name}" makes no use of an apex'
+
+
+def _check_augmenters(pipeline: Pipeline, forms: Mapping[str, str]) -> None:
+    for position, stage in enumerate(pipeline.augmenter):
+        if stage.traits.apex_offsets and position:
+            raise InputError(f'augmenter: "{stage.name}" reads the frames of real clips, so list it first')
+        for part in pipeline.inputs:
+            whose = f' (input "{part.name}")' if part.name else ""
+            if stage.traits.apex_offsets and forms[part.view] != "clip":
+                raise InputError(f'augmenter: "{stage.name}" needs frames, and the data holds none{whose}')
+            if stage.traits.apex_offsets and part.span == "onset-offset":
+                raise InputError(f'augmenter: "{stage.name}" moves the apex, and the span has none{whose}')
+            if part.features is None:
+                raise InputError(f"augmenter: the data holds features already{whose}. Remove this stage.")
+            if part.consumes != "flow":
+                reads = "frames, not flow" if part.consumes == "clip" else "a sequence of flows"
+                raise InputError(
+                    f'augmenter: "{part.features.name}" reads {reads}{whose}, and an augmenter makes single flows. '
+                    "Remove this stage."
+                )
+
+
+def _missing(slot: str, reason: str) -> InputError:
+    return InputError(f'{slot}: {reason}. Add {slot} = "NAME" (merbench list {SLOTS[slot]}).')

@@ -1,0 +1,211 @@
+"""Writes what a pipeline makes of each clip, in files that the datasets ``manifest`` and ``feature-table`` read."""
+
+from __future__ import annotations
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from merbench.core.data.clips import Array, Clip, Flow
+from merbench.core.data.errors import InputError, MethodError, located, suggest
+from merbench.core.data.samples import Sample
+from merbench.core.data.storage import safe_name, writing
+from merbench.core.engine.clip_jobs import ClipWork
+from merbench.core.engine.graph import apex_of, clip_of, features_of, flow_of
+from merbench.core.engine.jobs import one_thread
+from merbench.core.engine.nodes.per_clip import ClipNode
+from merbench.core.engine.workspace import Workspace
+from merbench.core.experiment.checking import study_of
+from merbench.core.experiment.pipeline import Input
+from merbench.core.experiment.reading import Experiment
+from merbench.core.methods.seeds import global_generators_kept
+from merbench.core.results.files import to_csv
+from merbench.core.workflows.choosing import chosen, without_classifier
+from merbench.core.workflows.session import Options, Session
+
+STAGES = ("apex", "frames", "flow", "features")
+TABLE, FEATURES = "clips.csv", "features.npz"
+# A place with one of these endings is the one file that is wanted, and no folder.
+_SINGLE_FILES = {"apex": (".csv",), "features": (".npz", ".csv")}
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What `merbench.export` returns.
+
+    Attributes
+    ----------
+    table : Path
+        The file that lists the clips.
+    clips : int
+    dataset : dict or None
+        A dataset's table that reads the files back. A bare table of apexes is for a database's option ``apexes``.
+    """
+
+    table: Path
+    clips: int
+    dataset: dict[str, str] | None
+
+
+def export(
+    experiment: Experiment, stage: str, to: Path, choices: tuple[str | None, str | None, str | None], options: Options
+) -> Exported:
+    """`choices` name the pipeline, its variant and its input. Nothing that is at `to` is replaced."""
+    if stage not in STAGES:
+        raise InputError(f'--stage: no stage "{stage}". {suggest(stage, STAGES)}')
+    single = to.suffix.lower() in _SINGLE_FILES.get(stage, ())
+    if to.exists() and (single or not to.is_dir() or any(to.iterdir())):
+        raise InputError(f"--to: {to} is there already. Name a new place, or remove that.")
+    resolver = options.resolver(replace(without_classifier(experiment, *choices[:2]), seeds=experiment.seeds[:1]))
+    study = study_of(resolver, options.progress, whole=True, until="features" if stage == "features" else "clips")
+    session, (row,) = Session(study, resolver, options), study.rows
+    if row.variant.broken:
+        raise row.variant.broken
+    inputs = {part.key: part for part in next(row.variant.pipelines()).inputs}
+    part = inputs[chosen("input", choices[2], inputs)]
+    samples = [sample for sample in study.views[part.view].samples if sample.role == "test"]
+    with located(f"--stage {stage}"):
+        node, costly = _nodes(stage, part, samples[0].form, session)
+    with session.scheduler() as scheduler:
+        scheduler.run_clips((session.planner.clip_plan(own, part.view, experiment.seeds[0]), row) for own in costly)
+        scheduler.raise_failure()
+    with _appearing(to, single=single) as draft:
+        values = _values(session, node, part.view, len(samples))
+        table = pd.DataFrame(_names(samples))
+        if stage == "features":
+            _write_features(draft, table, values, single=single)
+        else:
+            files = _Files(None if single else draft, key_frames=stage == "apex")
+            table = table.join(pd.DataFrame(map(files.write, samples, values)))
+            (draft if single else draft / TABLE).write_bytes(to_csv(table).encode())
+            if files.masked:
+                options.progress.warn("the files can't hold the clips' masks, so features made from them will differ")
+    listing = to if single else to / TABLE
+    if stage == "features":
+        return Exported(listing, len(samples), {"use": "feature-table", "path": str(to if single else to / FEATURES)})
+    return Exported(listing, len(samples), None if single else {"use": "manifest", "path": str(listing)})
+
+
+def _nodes(stage: str, part: Input, form: str, session: Session) -> tuple[ClipNode, list[ClipNode]]:
+    """The node to write, and those that the workers compute first."""
+    if stage == "features":
+        return (node := features_of(part)), [node]
+    if form == "features" or (form == "flow" and stage != "flow"):
+        raise InputError(f"the data holds {form}, and no frames")
+    if stage == "flow" and form == "clip" and not part.flow:
+        raise InputError("the pipeline estimates none. Add a `flow` to it.")
+    # An apex and one flow are written also for an extractor that needs neither.
+    spotter = part.fallback_spotter or session.resolver.default("spotter")
+    part = replace(part, features=None, span=part.span if stage == "flow" else None, fallback_spotter=spotter)
+    return ((node := flow_of(part)), [node]) if stage == "flow" else (clip_of(part), [apex_of(part)])
+
+
+def _values(session: Session, node: ClipNode, view: str, clips: int) -> Iterator[Any]:
+    workspace = Workspace(session.cache, session.device)
+    jobs = session.planner.clip_plan(node, view, session.study.experiment.seeds[0]).jobs[:clips]
+    try:
+        with session.options.progress.phase("Writing", clips) as advance, one_thread(), global_generators_kept():
+            for job in jobs:
+                with located(job.clip.name):
+                    yield ClipWork(workspace).value(job)
+                advance()
+    finally:
+        workspace.watcher.release()
+
+
+def _names(samples: Sequence[Sample]) -> dict[str, list[str]]:
+    """A table can't say that two datasets show the same people. So such datasets become one, named by its group."""
+    datasets = defaultdict(set)
+    for sample in samples:
+        datasets[sample.person].add(sample.dataset)
+    shared = {name for person, names in datasets.items() if person and len(names) > 1 for name in names}
+    names = {
+        "dataset": [s.people or s.dataset if s.dataset in shared else s.dataset for s in samples],
+        "subject": [s.subject or "" for s in samples],
+        "clip": [f"{s.dataset}-{s.clip}" if s.dataset in shared else s.clip for s in samples],
+        "label": [s.label for s in samples],
+    }
+    return {column: own for column, own in names.items() if any(own)}
+
+
+def _write_features(draft: Path, table: pd.DataFrame, values: Iterator[Array], *, single: bool) -> None:
+    rows = list(values)
+    if len(shapes := {row.shape for row in rows}) > 1:
+        raise MethodError(f"the clips' features differ in shape: {' and '.join(map(str, sorted(shapes)[:2]))}")
+    if draft.suffix.lower() == ".csv":
+        features = pd.DataFrame(np.reshape(rows, (len(rows), -1)).astype(np.float64)).add_prefix("f")
+        draft.write_bytes(to_csv(table.join(features)).encode())
+        return
+    with (draft if single else draft / FEATURES).open("wb") as file:
+        columns = {name: column.to_numpy(dtype=str) for name, column in table.items()}
+        np.savez(file, allow_pickle=False, X=np.stack(rows), **columns)
+    if not single:
+        (draft / TABLE).write_bytes(to_csv(table).encode())
+
+
+class _Files:
+    """Writes each clip's files into a `folder`, if there is one, and gives its further cells of the table."""
+
+    def __init__(self, folder: Path | None, *, key_frames: bool) -> None:
+        self.masked = False
+        self._folder, self._key_frames, self._taken = folder, key_frames, set[str]()
+
+    def write(self, sample: Sample, value: Clip | Flow) -> dict[str, Any]:
+        name = "/".join(safe_name(part) for part in (sample.dataset, sample.subject, sample.clip) if part)
+        while name.casefold() in self._taken:  # Two names may differ only in their punctuation.
+            name += "_"
+        self._taken.add(name.casefold())
+        if self._folder:
+            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+            self.masked |= value.mask is not None
+        return self._flow(name, value) if isinstance(value, Flow) else self._clip(name, value)
+
+    def _flow(self, name: str, flow: Flow) -> dict[str, Any]:
+        assert self._folder
+        np.save(
+            self._folder / f"{name}.npy", flow.field if flow.strain is None else np.dstack([flow.field, flow.strain])
+        )
+        return {"path": f"{name}.npy"}
+
+    def _clip(self, name: str, clip: Clip) -> dict[str, Any]:
+        from PIL import Image
+
+        kept = sorted({0, clip.apex or 0, len(clip) - 1}) if self._key_frames else list(range(len(clip)))
+        # Frames keep their numbers in the source, unless a step has made new ones between those.
+        numbers = clip.times.round().astype(int)
+        if self._folder and (numbers[0] < 0 or (np.diff(numbers[kept]) < 1).any()):
+            numbers = np.arange(len(clip))
+        cells = {"onset": numbers[0], "apex": numbers[clip.apex], "offset": numbers[-1], "fps": clip.fps}
+        if not self._folder:
+            return cells
+        (self._folder / name).mkdir()
+        for t in kept:
+            Image.fromarray(clip.frames[t]).save(self._folder / name / f"{numbers[t]:06}.png", compress_level=1)
+        if clip.landmarks is None:
+            return cells | {"path": name}
+        np.save(self._folder / f"{name}.landmarks.npy", clip.landmarks)
+        return cells | {"path": name, "landmarks": f"{name}.landmarks.npy"}
+
+
+@contextmanager
+def _appearing(to: Path, *, single: bool) -> Iterator[Path]:
+    """Give a place to write, which becomes `to` only once all is there."""
+    with writing(to):
+        to.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=to.parent) as folder:
+            draft = Path(folder, f"draft{to.suffix}" if single else "draft")
+            if not single:
+                draft.mkdir()
+            yield draft
+            if single or not to.exists():
+                draft.rename(to)
+            else:  # An empty folder may be where the user's shell is.
+                for item in draft.iterdir():
+                    item.rename(to / item.name)

@@ -1,0 +1,65 @@
+"""The check that takes a method through the executor of a run, with its seeding and its isolation."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from merbench.core.cache.store import Cache
+from merbench.core.engine.clip_jobs import ClipJob, ClipWork
+from merbench.core.engine.fold_jobs import FoldJob, FoldWork
+from merbench.core.engine.nodes.augmenting import Augment
+from merbench.core.engine.nodes.base import Caller
+from merbench.core.engine.nodes.joining import Collect
+from merbench.core.engine.nodes.per_clip import ClipNode, ClipSource
+from merbench.core.engine.nodes.per_fold import FoldNode, Gather
+from merbench.core.engine.stacks import GivenRows
+from merbench.core.engine.workspace import Workspace
+from merbench.core.experiment.contents import Content
+from merbench.testing.trials import Candidate, Inputs, fold_of
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Given(ClipNode):
+    label = "given"
+
+    position: int
+    value: Any
+
+    def settings(self) -> list[Any]:
+        return [self.position]
+
+    def compute(self, run: Caller, *values: Any) -> Any:
+        return self.value
+
+
+def works_in_a_run(candidate: Candidate) -> None:
+    workspace = Workspace(Cache(Path(os.devnull), read_only=True))
+    node, given = candidate.node(candidate.configured(workspace.cache)), candidate.inputs()
+    try:
+        if isinstance(node, ClipNode):
+            inputs = tuple(_Given(position=i, value=value) for i, value in enumerate(candidate.values(given)))
+            clip = ClipSource("check", "clip", None, Content.unkeyed("check"))
+            ClipWork(workspace).value(ClipJob.of(replace(node, inputs=inputs), clip))
+        elif isinstance(node, FoldNode):
+            job = _fold_job(node, given)
+            job.node.compute(FoldWork(workspace), job)
+    finally:
+        workspace.watcher.release()
+
+
+def _fold_job(node: FoldNode, given: Inputs) -> FoldJob:
+    train, test = given["X"], given["test"] if "test" in given else given["X"][:0]
+    sides = {name: (train[name], test[name]) for name in train} if isinstance(train, dict) else {"": (train, test)}
+    gathers = {Gather(view=name): GivenRows(np.concatenate(both)) for name, both in sides.items()}
+    inputs: tuple[FoldNode, ...] = tuple(gathers)
+    if isinstance(train, dict):
+        inputs = (Collect(inputs, names=tuple(sides), weights=(1,) * len(sides)),)
+    if isinstance(node, Augment) and node.stage:
+        inputs *= 1 + len(node.stage.traits.apex_offsets)
+    rows = {gather.signature: own for gather, own in gathers.items()}
+    return FoldJob.on(replace(node, inputs=inputs), fold_of(given), rows)
