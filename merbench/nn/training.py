@@ -1,19 +1,19 @@
-"""The PyTorch side of `merbench.NetworkClassifier`: devices, the training loop, and weights as arrays."""
+"""The PyTorch side of `merbench.NetworkClassifier`: devices and the training loop."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from merbench import Array, InputError
-from merbench.core.data.model_files import SavedModel, read_header
+from merbench.nn.rows import Rows, count, each, take
 
-# (the network, a batch, its labels) → the loss of each row
-Loss = Callable[[nn.Module, Tensor, Tensor], Tensor]
+# (the network, a batch as a tensor or a dict of them, its labels) → the loss of each row
+Loss = Callable[[nn.Module, Any, Tensor], Tensor]
 
 _HALVE_FROM = 100_000
 
@@ -54,12 +54,29 @@ class Hardware:
         return torch.autocast("cpu", torch.bfloat16, enabled=self.precision == "bfloat16")
 
     def tensor(self, X: Array) -> Tensor:
-        tensor = torch.tensor(np.ascontiguousarray(X), dtype=torch.float32, device=self.device)
+        """A float32 copy on the device.
+
+        Parameters
+        ----------
+        X : array of any numeric type
+        """
+        tensor = torch.tensor(np.ascontiguousarray(X, dtype=np.float32), device=self.device)
         return tensor.contiguous(memory_format=torch.channels_last) if self.channels_last and X.ndim == 4 else tensor
 
     def place(self, network: nn.Module) -> nn.Module:
+        """Move a network to the device. Call it again once its lazy layers have their weights.
+
+        Parameters
+        ----------
+        network : nn.Module
+        """
         network = network.to(self.device)
-        return network.to(memory_format=torch.channels_last) if self.channels_last else network
+        if self.channels_last:
+            # Module.to() would fail on a 3-D convolution, which one of several inputs may have.
+            for tensor in (*network.parameters(), *network.buffers()):
+                if not nn.parameter.is_lazy(tensor) and tensor.ndim == 4:
+                    tensor.data = tensor.data.to(memory_format=torch.channels_last)
+        return network
 
     def _checked(self) -> torch.device:
         device = torch.device(self.device)
@@ -72,7 +89,7 @@ class Hardware:
         return device
 
 
-def cross_entropy(network: nn.Module, X: Tensor, y: Tensor) -> Tensor:
+def cross_entropy(network: nn.Module, X: Any, y: Tensor) -> Tensor:
     return nn.functional.cross_entropy(network(X).float(), y, reduction="none")
 
 
@@ -82,7 +99,7 @@ class Trainer:
     def __init__(
         self,
         network: nn.Module,
-        X: Array,
+        X: Rows,
         y: Array,
         weights: Array,
         hardware: Hardware,
@@ -94,7 +111,7 @@ class Trainer:
     ) -> None:
         self.epochs_done = 0
         self._network, self._hardware, self._loss = network, hardware, loss
-        self._X, self._weights = hardware.tensor(X), hardware.tensor(weights / weights.mean())
+        self._X, self._weights = each(hardware.tensor, X), hardware.tensor(weights / weights.mean())
         self._has_weights = bool(np.ptp(weights))
         self._y = torch.tensor(y, dtype=torch.int64, device=hardware.device)
         # Batch normalisation can't take one row, so a last batch of one joins the batch before it.
@@ -116,7 +133,7 @@ class Trainer:
                 for weight in self._halved.values():
                     stack.enter_context(weight.in_use())
                 with self._hardware.autocast():
-                    loss = self._weighted(self._loss(self._network, self._X[rows], self._y[rows]), rows)
+                    loss = self._weighted(self._loss(self._network, take(self._X, rows), self._y[rows]), rows)
                 loss.backward()
             self._optimiser.step()
             total += loss.detach() * len(rows)
@@ -163,69 +180,12 @@ def finite_loss(loss: float, when: str) -> float:
     return loss
 
 
-def outputs(network: nn.Module, X: Array, hardware: Hardware, batch_size: int = 64) -> Array:
+def outputs(network: nn.Module, X: Rows, hardware: Hardware, batch_size: int = 64) -> Array:
     """In evaluation mode and in float32, so that the answer for a row doesn't depend on the others."""
     network.eval()
     with torch.no_grad():
-        batches = [network(hardware.tensor(X[i : i + batch_size])).cpu() for i in range(0, len(X), batch_size)]
-    result = torch.cat(batches).numpy()
+        batches = (take(X, slice(i, i + batch_size)) for i in range(0, count(X), batch_size))
+        result = torch.cat([network(each(hardware.tensor, batch)).cpu() for batch in batches]).numpy()
     if not np.isfinite(result).all():
         raise InputError("the network's output turned NaN. Lower the learning rate, or normalise the input.")
     return result
-
-
-def feature_maps(network: nn.Module, row: Array, hardware: Hardware) -> dict[str, Array]:
-    """The (channels, H, W) output of each 2-D convolution and pooling layer, for one row."""
-    maps: dict[str, Array] = {}
-
-    def keep(name: str) -> Callable[..., None]:
-        return lambda _, __, output: maps.update({name: output[0].float().cpu().numpy().copy()})
-
-    kinds = (nn.Conv2d, nn.MaxPool2d, nn.AvgPool2d)
-    hooks = [layer.register_forward_hook(keep(n)) for n, layer in network.named_modules() if isinstance(layer, kinds)]
-    outputs(network, row[None], hardware)
-    for hook in hooks:
-        hook.remove()
-    return maps
-
-
-def weights_of(network: nn.Module) -> dict[str, Array]:
-    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in network.state_dict().items()}
-
-
-def set_weights(network: nn.Module, weights: Mapping[str, Array]) -> None:
-    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-
-
-def start_from(network: nn.Module, path: Path) -> list[str]:
-    """Copy in each tensor of the file whose name and shape the network has. Returns the names that got none."""
-    own, given = network.state_dict(), _read_weights(path)
-    fitting = {name: tensor for name, tensor in given.items() if name in own and tensor.shape == own[name].shape}
-    if not fitting:
-        example = next(iter(own))
-        raise InputError(
-            f"weights: nothing in {path} fits the network, which starts with {example} {tuple(own[example].shape)}. "
-            f"The file has {', '.join(list(given)[:4]) or 'no network'}."
-        )
-    return list(network.load_state_dict(fitting, strict=False).missing_keys)
-
-
-def _read_weights(path: Path) -> dict[str, Tensor]:
-    from safetensors.torch import load_file
-
-    try:
-        if read_header(path):
-            state = SavedModel.read(path).states["classifier"]
-            return {name[8:]: torch.tensor(array) for name, array in state.items() if name.startswith("network.")}
-        if path.suffix.lower() == ".safetensors":
-            return load_file(path)
-        if path.suffix.lower() == ".npz":
-            with np.load(path, allow_pickle=False) as archive:
-                return {name: torch.tensor(archive[name]) for name in archive.files}
-        loaded = torch.load(path, map_location="cpu", weights_only=True)
-        return {name: tensor for name, tensor in loaded.get("state_dict", loaded).items() if isinstance(tensor, Tensor)}
-    except Exception:  # Each of the three readers has several errors for a file that isn't its own.
-        raise InputError(
-            f"weights: {path} is not a plain set of tensors. Save the state_dict() as .safetensors, .npz or .pt, or "
-            "give a model from merbench fit."
-        ) from None

@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 import merbench
-from merbench import Context, InputError, create, pictures, training
+from merbench import Context, InputError, create, pictures
 from merbench.core.results import tracking
+from merbench.nn import training
 from merbench.plugins.augmenter import gan_layers
 from merbench.plugins.classifier import shallow_layers
 

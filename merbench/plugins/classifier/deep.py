@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from merbench import Array, Context, InputError, NetworkClassifier
+from merbench.nn.rows import Rows, take
 from merbench.plugins.classifier.shallow import check_planes
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ class DTSCNN(NetworkClassifier):
 
     def fit_staged(
         self,
-        X: Array,
+        X: Rows,
         y: Array,
         values: Sequence[int],
         sample_weight: Array | None = None,
@@ -88,10 +89,19 @@ class DTSCNN(NetworkClassifier):
                 head[-len(svm.coef_) :] = np.column_stack([svm.coef_, svm.intercept_])
             yield value
 
-    def predict_scores(self, X: Array) -> Array:
+    def predict_scores(self, X: Rows) -> Array:
         """The mean of the two SVMs' decision values."""
         pairs = zip(self._features(X), self._heads, strict=True)
         return np.mean([features @ head[:, :-1].T + head[:, -1] for features, head in pairs], axis=0)
+
+    def embed(self, X: Rows) -> Array:
+        """The features of the slow stream, and then those of the fast one.
+
+        Parameters
+        ----------
+        X : (N, planes, steps, H, W) array
+        """
+        return np.hstack(self._features(X))
 
     def state(self) -> dict[str, Array]:
         return super().state() | {"heads": self._heads}
@@ -100,7 +110,7 @@ class DTSCNN(NetworkClassifier):
         super().load_state(state)
         self._heads = state["heads"]
 
-    def _features(self, X: Array) -> list[Array]:
+    def _features(self, X: Rows) -> list[Array]:
         return [self.outputs(X, stream.body) for stream in (self.network.slow, self.network.fast)]
 
 
@@ -135,12 +145,12 @@ class CNNLSTM(NetworkClassifier):
         states = np.linspace(0, X.shape[1] - 1, 5).round().astype(int)
         first = trainer_for(self.network.frames, X[:, states], loss=state_loss)
         for epoch in range(1, self.frame_epochs + 1):
-            context.log_metric("frame_loss", first.epoch(), epoch)
+            context.log_metric(f"{self._curve_prefix}frame_loss", first.epoch(), epoch)
         return trainer_for(self.network.sequence, self.outputs(X, self.network.frames))
 
-    def estimate_seconds(self, X: Array, y: Array, context: Context) -> float:
+    def estimate_seconds(self, X: Rows, y: Array, context: Context) -> float:
         rows, brief = min(len(y), self.batch_size), replace(self, frame_epochs=1)
         second_phase = NetworkClassifier.estimate_seconds(brief, X, y, context)
         began = time.perf_counter()
-        brief._start(X[:rows], y[:rows], None, 0, context)
+        brief._start(take(X, slice(rows)), y[:rows], None, 0, context)
         return second_phase + (time.perf_counter() - began) * len(y) / rows * self.frame_epochs
