@@ -17,6 +17,7 @@ class KNN(ArrayState):
 
     uses: ClassVar[tuple[str, ...]] = ()
     pairwise_name: ClassVar[str] = "squared distances"
+    reads_features: ClassVar[bool] = False
     fitted = ("_X", "_y")
 
     k: PositiveInt = 1
@@ -35,9 +36,16 @@ class KNN(ArrayState):
         votes = (nearest[:, :, None] == nearest[:, None, :]).sum(axis=2)
         return nearest[np.arange(len(nearest)), votes.argmax(axis=1)]
 
-    def predict_scores(self, X: Array) -> Array:
-        """Each class's share of the neighbours."""
-        return (self._nearest(X, None)[..., None] == np.unique(self._y)).mean(axis=1)
+    def predict_scores(self, X: Array, pairwise: Array | None = None) -> Array:
+        """Each class's share of the neighbours.
+
+        Parameters
+        ----------
+        X : (N, features) array
+        pairwise : (N, training rows) array, optional
+            The squared distances from these rows to the training rows. `X` is then not read.
+        """
+        return (self._nearest(X, pairwise)[..., None] == np.unique(self._y)).mean(axis=1)
 
     def _nearest(self, X: Array, pairwise: Array | None) -> Array:
         distances = self.pairwise(X, self._X) if pairwise is None else pairwise

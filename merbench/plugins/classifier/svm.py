@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
@@ -16,6 +16,8 @@ _PAIRWISE = {"linear": dot_products, "poly": dot_products, "rbf": squared_distan
 _FACTORS = (1, 10)
 # SVC draws a seed that only its probabilities need, and making a generator for that costs as much as a small fit.
 _UNUSED_SEEDS = np.random.RandomState(0)
+# The least lead of the predicted class's margin. It is small, but shows in scores that are rounded to five decimals.
+_LEAD = 1e-3
 
 
 @dataclass
@@ -28,9 +30,14 @@ class SVM(ArrayState):
 
     The kernels are x·y, "poly" (γ·x·y + coef0)^degree, "rbf" exp(−γ‖x − y‖²) and "chi2" exp(−γ·χ²). `gamma` = "scale"
     is 1 / (features × the variance of the training data), or for "chi2" 1 / the mean χ² between training rows.
+
+    `scores` changes no prediction. With "margins", a class's margin is its worst decision value against another class,
+    and the scores are the softmax of the margins. So in an ensemble, a sure SVM outweighs an unsure one. The predicted
+    class always has the highest score. With "votes", a score is the class's share of the votes.
     """
 
     uses: ClassVar[tuple[str, ...]] = ()
+    earlier_defaults: ClassVar[dict[str, Any]] = {"scores": "votes"}
     fitted = ("_classes", "_X", "_gamma", "_coefficients", "_intercepts")
 
     kernel: Literal["linear", "rbf", "poly", "chi2"] = "linear"
@@ -39,10 +46,16 @@ class SVM(ArrayState):
     gamma: Literal["scale"] | PositiveFloat = "scale"
     degree: PositiveInt = 3
     coef0: float = 0.0
+    scores: Literal["margins", "votes"] = "margins"
 
     @property
     def needs(self) -> tuple[str, ...]:
         return ("non-negative",) if self.kernel == "chi2" else ()
+
+    @property
+    def reads_features(self) -> bool:
+        """Whether `fit` needs the features beside the pairwise matrix. Only their variance, for `gamma`, does."""
+        return self.gamma == "scale" and self.kernel in ("rbf", "poly")
 
     @property
     def pairwise_name(self) -> str:
@@ -84,20 +97,34 @@ class SVM(ArrayState):
         return self
 
     def predict(self, X: Array, pairwise: Array | None = None) -> Array:
-        return self._classes[self._votes(X, pairwise).argmax(axis=1)]
+        """The class with the most votes, for each row.
 
-    def predict_scores(self, X: Array) -> Array:
-        """Each class's share of the pairwise votes."""
-        votes = self._votes(X, None)[:, np.argsort(self._classes)]
-        return votes / max(len(self._intercepts), 1)
+        Parameters
+        ----------
+        X : (N, features) array
+        pairwise : (N, training rows) array, optional
+            The pairwise matrix between these rows and the training rows. `X` is then not read.
+        """
+        return self._classes[_votes(self._decisions(X, pairwise), len(self._classes)).argmax(axis=1)]
 
-    def _votes(self, X: Array, pairwise: Array | None) -> Array:
+    def predict_scores(self, X: Array, pairwise: Array | None = None) -> Array:
+        """A score from 0 to 1 for each row and class, by the rule that `scores` names.
+
+        Parameters
+        ----------
+        X, pairwise
+            As in `predict`.
+        """
+        decisions, classes = self._decisions(X, pairwise), len(self._classes)
+        if self.scores == "votes":
+            scores = _votes(decisions, classes) / max(len(self._intercepts), 1)
+        else:
+            scores = margin_scores(decisions, classes)
+        return scores[:, np.argsort(self._classes)]
+
+    def _decisions(self, X: Array, pairwise: Array | None) -> Array:
         matrix = self.pairwise(X, self._X) if pairwise is None else pairwise
-        won = self._kernel(matrix) @ self._coefficients + self._intercepts > 0
-        votes = np.zeros((len(won), len(self._classes)))
-        for pair, (i, j) in enumerate(combinations(range(len(self._classes)), 2)):
-            votes[np.arange(len(won)), np.where(won[:, pair], i, j)] += 1
-        return votes
+        return self._kernel(matrix) @ self._coefficients + self._intercepts
 
     def _cost(self, matrix: Array, codes: Array, sample_weight: Array | None) -> float:
         if self.C != "auto" or self.kernel != "linear":
@@ -132,6 +159,42 @@ class SVM(ArrayState):
         if self.kernel == "poly":
             return (self._gamma * matrix + self.coef0) ** self.degree
         return matrix if self.kernel == "linear" else np.exp(-self._gamma * matrix)
+
+
+def margin_scores(decisions: Array, classes: int) -> Array:
+    """Class scores from one-vs-one decision values: the softmax of each class's worst value against another class.
+
+    Parameters
+    ----------
+    decisions : (N, pairs) array
+        A column for each pair of classes (0, 1), (0, 2), …, (1, 2), …. A positive value is a vote for the first.
+    classes : int
+        The number of classes.
+
+    Returns
+    -------
+    (N, classes) array
+        Each row sums to 1. The first class with the most votes has a higher score than all others.
+    """
+    if classes == 1:
+        return np.ones((len(decisions), 1))
+    margins = np.full((len(decisions), classes), np.inf)
+    for values, (i, j) in zip(decisions.T, combinations(range(classes), 2), strict=True):
+        margins[:, i], margins[:, j] = np.minimum(margins[:, i], values), np.minimum(margins[:, j], -values)
+    # A class that beats all others has the only positive margin. Where no class does, the winner of the vote may be
+    # behind, and is lifted to just above the best of the others.
+    winner = np.arange(classes) == _votes(decisions, classes).argmax(axis=1)[:, None]
+    margins -= np.where(winner, -np.inf, margins).max(axis=1, keepdims=True)
+    margins[winner] = np.maximum(margins[winner], _LEAD)
+    powers = np.exp(margins - margins[winner][:, None])
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+def _votes(decisions: Array, classes: int) -> Array:
+    votes = np.zeros((len(decisions), classes))
+    for values, (i, j) in zip(decisions.T, combinations(range(classes), 2), strict=True):
+        votes[np.arange(len(votes)), np.where(values > 0, i, j)] += 1
+    return votes
 
 
 def _thirds(codes: Array) -> Array:
