@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import PositiveInt
@@ -74,6 +74,51 @@ class FeatureTable:
         else:
             listed = self._from_table()
         return relabelled((replace(sample, people=self.people) for sample in listed), self.labels)
+
+    def view_parameters(self, path: Path) -> dict[str, Any]:
+        """The parameters that change for a view: another file of features for the same clips.
+
+        Parameters
+        ----------
+        path : Path
+            The view's file. Unless it names and labels its clips, it takes this dataset's list of them. Its rows are
+            then matched by clip where both files name the clips, and otherwise by their order.
+        """
+        table = self.table or self.path
+        clips, named = self._clips(table)
+        view = replace(self, path=path, x=self._x_in(path))
+        try:
+            labelled, _ = self._clips(path)
+        except InputError:  # It has no labels. Any other fault shows when its features are read.
+            labelled = []
+        if named and view._names_its_clips():
+            return {"x": view.x, "table": self.table if labelled else table}
+        if self.table and [clip.place for clip in clips] != [sample.place for sample in self.samples()]:
+            raise InputError(
+                f"{path} doesn't name its clips, and {self.path} and {self.table} list them in different orders. "
+                "Give it a column or a key `clip`."
+            )
+        for row, clip in zip(labelled, clips, strict=False):
+            if loose(row.label) != loose(clip.label):
+                raise InputError(
+                    f'{row.place} has the label "{row.label}", but {clip.place} "{clip.label}". Give both files one '
+                    "order, or a column or a key `clip` to match them by."
+                )
+        return {"x": view.x, "table": table}
+
+    def _x_in(self, path: Path) -> str | tuple[str, ...] | None:
+        """`x`, unless another file can't have its features under that name."""
+        if path.suffix.lower() in ARRAY_SUFFIXES:
+            return self.x if self.x in ArrayFile(path).keys else None
+        return None if self.path.suffix.lower() in ARRAY_SUFFIXES or bare_features(path, self.encoding) else self.x
+
+    def _names_its_clips(self) -> bool:
+        if self.path.suffix.lower() in ARRAY_SUFFIXES:
+            file = ArrayFile(self.path)
+            return "clip" in clip_lists.detail_keys(
+                file, {d: key for d, key in self._chosen.items() if key in file.keys}
+            )
+        return not bare_features(self.path, self.encoding) and self._table_of_features().has("clip")
 
     @property
     def _chosen(self) -> Columns:

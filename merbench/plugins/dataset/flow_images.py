@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from merbench import InputError, Lazy, Sample
 from merbench.media import is_image, read_flow_image, visible
@@ -65,6 +65,17 @@ class FlowImages:
         listed = without_sharing(samples, files, "Give each its own image.")
         return relabelled(listed, _MEGC2019 if self.labels == "megc2019" else self.labels)
 
+    def view_parameters(self, path: Path) -> dict[str, Any]:
+        """The parameters that change for a view: another folder of images for the same clips.
+
+        Parameters
+        ----------
+        path : Path
+            The view's folder. If it holds one table, that lists its clips. Otherwise this dataset's table does.
+        """
+        has_its_own = path.is_dir() and len(_tables_in(path)) == 1
+        return {"table": None if has_its_own else self.table or self._only_table()}
+
     def _records(self) -> list[Record]:
         table, columns, encoding = self.table or self._only_table(), self.columns, self.encoding
         return read_table(
@@ -72,7 +83,7 @@ class FlowImages:
         ).records
 
     def _only_table(self) -> Path:
-        tables = [file for file in visible(self.path) if file.suffix.lower() in TABLE_SUFFIXES]
+        tables = _tables_in(self.path)
         if len(tables) != 1:
             found = " and ".join(file.name for file in tables) or "no table"
             raise InputError(f'{self.path} holds {found}. Name the list of clips with table = "...".')
@@ -91,3 +102,7 @@ class FlowImages:
             both = f"both {found[0]} and {found[1]} could be its image"
             return with_problem(sample, f"{both}. Remove one, or narrow `path`."), None
         return replace(sample, content=Lazy("flow", read_flow_image, found[0])), found[0]
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    return [file for file in visible(folder) if file.suffix.lower() in TABLE_SUFFIXES]
