@@ -309,10 +309,8 @@ class NetworkClassifier:
             if self.precision == "auto" and context.precision != "float32" and self.bfloat16:
                 self._hardware = replace(self._hardware, precision=context.precision)
                 context.note(f"trained in {context.precision}")
-            # Lazy layers draw their weights in the first call. `outputs` makes it under the seed 0, on which the
-            # stored results of networks with one input rest.
-            if isinstance(X, Mapping):
-                training.outputs(self.network, self._first_row, self._hardware)
+            # Lazy layers draw their weights in the first call, which `outputs` would make under the seed 0.
+            training.outputs(self.network, self._first_row, self._hardware)
             if self.outputs(self._first_row).shape != (1, len(self._classes)):
                 raise ValueError(f"the network must give {len(self._classes)} logits for each row, one for each class")
             self._set_initial_weights(context)

@@ -163,3 +163,16 @@ def test_the_example_is_short_and_recognises_people_that_it_has_not_seen():
         guesses[test] = model.predict({name: rows[test] for name, rows in X.items()})
     assert {name: rows.shape[1:] for name, rows in X.items()} == model.check_shape
     assert f1_score(y, guesses, average="macro") > 0.7
+
+
+def test_lazy_layers_start_from_the_seed_with_one_input_too():
+    class Plain(NetworkClassifier):
+        def build(self, shape, classes):
+            return nn.LazyLinear(classes)
+
+    rows, y = np.eye(4), np.arange(4) % 2
+    first, again, other = (
+        Plain(epochs=1, learning_rate=1e-9).fit(rows, y, context=Context(seed)).outputs(rows) for seed in (1, 1, 2)
+    )
+    assert np.array_equal(first, again)
+    assert not np.allclose(first, other, atol=1e-3)
