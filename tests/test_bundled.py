@@ -86,4 +86,6 @@ def test_a_dry_run_estimates_the_time_from_the_longest_checkpoint(real_data, tmp
 def test_the_survey_has_every_extractor_and_every_classifier(tmp_path):
     study = study_of(Resolver(read_experiment("survey"), Registry(), Fingerprinter(Cache(tmp_path))), Progress())
     for kind in ("features", "classifier"):
-        assert {s.name for s in study.stages if s.kind == kind} == {e.method.name for e in Registry().of_kind(kind)}
+        # The landmarks of one frame say nothing of the class, and serve only beside other inputs.
+        offered = {entry.method.name for entry in Registry().of_kind(kind)} - {"points"}
+        assert {stage.name for stage in study.stages if stage.kind == kind} == offered

@@ -113,7 +113,8 @@ def starts_from_its_pretraining(candidate: Candidate) -> None:
 
 def restores_its_state(candidate: Candidate) -> None:
     _declared(candidate.traits.has_state)
-    if missing := [f"{name}()" for name in candidate.traits.lacks_for_saving]:
+    # A classifier's state is checked even if it has no scores.
+    if missing := [f"{name}()" for name in candidate.traits.lacks_for_saving if name != "predict_scores"]:
         raise Failure(f"To be saved by `merbench fit`, it also needs {' and '.join(missing)}.")
     fitted = candidate.build()
     if candidate.kind == "features":

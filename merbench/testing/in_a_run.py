@@ -17,9 +17,11 @@ from merbench.core.engine.nodes.base import Caller
 from merbench.core.engine.nodes.joining import Collect
 from merbench.core.engine.nodes.per_clip import ClipNode, ClipSource
 from merbench.core.engine.nodes.per_fold import FoldNode, Gather
+from merbench.core.engine.nodes.transforming import Adapt
 from merbench.core.engine.stacks import GivenRows
 from merbench.core.engine.workspace import Workspace
 from merbench.core.experiment.contents import Content
+from merbench.testing.inputs import REGIONS
 from merbench.testing.trials import Candidate, Inputs, fold_of
 
 
@@ -55,7 +57,8 @@ def works_in_a_run(candidate: Candidate) -> None:
 def _fold_job(node: FoldNode, given: Inputs) -> FoldJob:
     train, test = given["X"], given["test"] if "test" in given else given["X"][:0]
     sides = {name: (train[name], test[name]) for name in train} if isinstance(train, dict) else {"": (train, test)}
-    gathers = {Gather(view=name): GivenRows(np.concatenate(both)) for name, both in sides.items()}
+    groups = REGIONS if isinstance(node, Adapt) else None
+    gathers = {Gather(view=name): GivenRows(np.concatenate(both), groups) for name, both in sides.items()}
     inputs: tuple[FoldNode, ...] = tuple(gathers)
     if isinstance(train, dict):
         inputs = (Collect(inputs, names=tuple(sides), weights=(1,) * len(sides)),)

@@ -13,6 +13,7 @@ from merbench.plugins.dataset.synthetic import Synthetic
 
 HEIGHT, WIDTH = 102, 84
 FEATURES = 40
+REGIONS = np.arange(FEATURES) // 8
 
 
 def _samples(frames: int = 12, noise: float = 0.3) -> list[Sample]:

@@ -118,7 +118,7 @@ class Candidate:
             classes=CLASS_NAMES,
             subjects=subjects,
             domains=domains,
-            groups=np.arange(inputs.FEATURES) // 8 if self.kind == "adapter" else None,
+            groups=inputs.REGIONS.copy() if self.kind == "adapter" else None,
             uses=self.traits.uses_in_fold,
             illustrated=self.illustrated,
         )

@@ -162,7 +162,6 @@ def _read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
         dtype=dict.fromkeys(text, str) | {"tied": "boolean"},
         keep_default_na=False,
         na_values=blank,
-        float_precision="round_trip",
     )
     for column in table.select_dtypes(exclude=["number", "bool"]):
         cells = (cell for cell in table[column].unique() if isinstance(cell, str))

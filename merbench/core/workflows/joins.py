@@ -36,7 +36,9 @@ def _joins(planner: Planner) -> Iterator[tuple[Row, Join, list[ClipJob]]]:
     """Those that can fail, with the first clip's job for each input. What is learnt before one can't be foreseen."""
     seed = planner.study.experiment.seeds[0]
     for row in planner.study.rows:
-        for pipeline in (pipeline for pipeline in row.variant.pipelines() if len(pipeline.inputs) > 1):
+        for pipeline in (
+            pipeline for pipeline in row.variant.pipelines() if pipeline.classifier and pipeline.inputs[1:]
+        ):
             for join in (node for node in planner.graph(pipeline).walk() if isinstance(node, Join) and node.for_stacks):
                 if not any(isinstance(node, Learner) for node in join.walk()):
                     firsts = (gathers(own)[0] for own in join.inputs)

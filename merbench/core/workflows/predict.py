@@ -150,16 +150,16 @@ class Model:
                 none = np.arange(0)
                 fold = FoldRows("new", self._target, none, np.arange(1), np.arange(len(classes)), classes, none, none)
                 job = FoldJob.on(self._graph, fold, given, self.header["seed"])
-                outputs = FoldWork(workspace, self._saved.states).value(job).outputs
-                label = str(self._target.decode(outputs["predictions"], classes)[0])
+                answer = FoldWork(workspace, self._saved.states).value(job)
+                label = str(self._target.decode(answer.outputs["predictions"], classes)[0])
                 apex = self._apex(work, sources)
                 first = replace(samples[self._inputs[0].part.view], label=label)
                 seen = self._preview(work, sources[0], first) if picture and first.form != "features" else None
         finally:
             workspace.watcher.release()
-        if "scores" not in outputs:
-            raise MethodError("the model's class scores hold NaN or infinity")
-        return Prediction(label, dict(zip(classes, outputs["scores"][0].tolist(), strict=True)), apex, seen)
+        if "scores" not in answer.outputs:
+            raise MethodError(answer.records.notes[-1])
+        return Prediction(label, dict(zip(classes, answer.outputs["scores"][0].tolist(), strict=True)), apex, seen)
 
     def _samples(self, contents: Mapping[str, NewContent]) -> dict[str, Sample]:
         if unknown := contents.keys() - {"", *self.forms}:
@@ -178,6 +178,11 @@ class Model:
     def _source(self, own: _SavedInput, sample: Sample, *, cropped: bool) -> ClipSource:
         """A first step makes a new video look like the training clips, unless the input finds faces itself."""
         steps: tuple[Stage[Any], ...] = ()
+        if isinstance(sample.content, Clip) and sample.content.landmarks is None and _needs_landmarks(own.part):
+            raise InputError(
+                "the model was trained with its dataset's landmarks. Give this clip's with --landmarks FILE (in "
+                "Python: Clip(frames, landmarks=...))."
+            )
         if own.frame_size and not any("face" in stage.traits.provides for stage in own.part.preprocess):
             if (memo := (cropped, *own.frame_size)) not in self._framings:
                 size = dict(zip(("height", "width"), own.frame_size, strict=True))
@@ -248,3 +253,9 @@ class Model:
                 "or, if the change is harmless, add --allow-changed-code (in Python: allow_changed_code=True)."
             )
         return stage
+
+
+def _needs_landmarks(part: Input) -> bool:
+    """Whether a stage needs them before any finds them."""
+    stages = (stage.traits for own in part.slots().values() for stage in own)
+    return next(("landmarks" in own.needs for own in stages if "landmarks" in own.needs | own.provides), False)

@@ -52,11 +52,12 @@ class Classify(Learner):
         for_scores = copy.deepcopy(options) if traits.scorer_takes_pairwise else {}
         outputs = {"predictions": self.target.checked(run("predict", X, **options), rows, data.y)}
         if traits.scorer:
-            scores = np.asarray(run(traits.scorer, X, **for_scores))
-            if scores.dtype.kind == "f" and not np.isfinite(scores).all():
-                run.context.note("its class scores hold NaN or infinity, and are left out")
-            else:
-                outputs["scores"] = contracts.scores(scores, rows, len(run.context.classes))
+            try:
+                given = run(traits.scorer, X, **for_scores)
+                outputs["scores"] = contracts.scores(given, rows, len(run.context.classes))
+            except (contracts.InvalidOutput, MethodError) as error:
+                # A subclass with its own predict() may inherit scores that no longer work. Its predictions still count.
+                run.context.note(f"it has no class scores, since {traits.scorer}() failed: {error}")
         if self.embeds:
             embedded = run("embed", X) if traits.embeds else np.hstack([vectors(own) for own in arrays_of(X)])
             outputs["embeddings"] = vectors(contracts.rows(embedded, rows, "embed()"))
@@ -157,7 +158,7 @@ class MeanScores(FoldNode):
         members = list(map(work.value, job.inputs))
         for name, member in zip(self.names, members, strict=True):
             if "scores" not in member.outputs:
-                raise MethodError(f'its member "{name}" gave no finite class scores')
+                raise MethodError(f'its member "{name}" gave no class scores. {" ".join(member.records.notes[-1:])}')
         scores = np.mean([member.outputs["scores"] for member in members], axis=0)
         records = work.workspace.cache.joined(member.records for member in members)
         outputs = {"predictions": job.fold.target.decide(scores), "scores": scores}
