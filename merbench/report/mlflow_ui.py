@@ -35,7 +35,10 @@ def views(out: Path) -> dict[str, dict[str, str]]:
         for name, results in stored.items():
             if experiment := client.get_experiment_by_name(name):
                 number = experiment.experiment_id
-                client.set_experiment_tag(number, f"mlflow.sharedViewState.{VIEW}", _table_view(results))
+                tag, view = f"mlflow.sharedViewState.{VIEW}", _table_view(results)
+                # Any write to the database makes the next rerun ask MLflow again, which is slow.
+                if experiment.tags.get(tag) != view:
+                    client.set_experiment_tag(number, tag, view)
                 links[name] = _links(results, number, tracking.finished_runs(client, number))
     except Exception as error:
         uri = tracking.tracking_uri(out)

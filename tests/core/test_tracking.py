@@ -1,6 +1,7 @@
 import io
 import json
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -85,6 +86,57 @@ def test_a_deleted_experiment_takes_runs_again(tmp_path, out):
     tracking.connect(out).delete_experiment(logged(out)[0].info.experiment_id)
     run(spec, out)
     assert len(logged(out)) == 1
+
+
+def test_an_identical_rerun_does_not_import_mlflow_even_after_another_experiment(tmp_path, out):
+    spec = experiment(feature_table(tmp_path / "f.npz"), p={"classifier": "svm"})
+    run(spec, out)
+    run(spec | {"name": "other"}, out)
+    code = f"import sys, merbench; merbench.run({spec!r}, {str(out)!r}, jobs=1, device='cpu')\n"
+    code += "print('mlflow' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+    assert (len(logged(out)), list(out.glob(".outbox/*"))) == (1, [])
+
+
+@pytest.mark.parametrize("loss", ["run deleted", "database replaced", "database deleted"])
+def test_a_row_that_mlflow_has_lost_is_logged_again(tmp_path, out, empty_database, loss):
+    spec = experiment(feature_table(tmp_path / "f.npz"), p={"classifier": "svm"})
+    run(spec, out)
+    (first,) = logged(out)
+    if loss == "run deleted":
+        tracking.connect(out).delete_run(first.info.run_id)
+    elif loss == "database replaced":
+        shutil.copy(empty_database, out)
+    else:
+        (out / "mlflow.db").unlink()
+    # In a new process, since MLflow keeps its connection to a file that is gone.
+    code = f"import pathlib, merbench; from merbench.core.results import tracking; out = pathlib.Path({str(out)!r})\n"
+    code += f"merbench.run({spec!r}, out, jobs=1, device='cpu')\n"
+    code += "print(*tracking.finished_runs(tracking.connect(out), '1').values())"
+    (second,) = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert second != first.info.run_id
+
+
+def test_a_run_that_is_deleted_while_others_are_sent_is_logged_again(tmp_path, out, monkeypatch):
+    spec = experiment(feature_table(tmp_path / "f.npz"), p={"classifier": "svm"})
+    run(spec, out)
+    (first,) = logged(out)
+    with monkeypatch.context() as patch:
+        patch.setattr("mlflow.MlflowClient.log_artifacts", lambda client, *_: client.delete_run(first.info.run_id))
+        run(spec | {"name": "other"}, out)
+    assert logged(out) == []
+    run(spec, out)
+    assert len(logged(out)) == 1
+
+
+@pytest.mark.parametrize("damage", ["", "[]", "{}"])
+def test_damaged_receipts_add_no_run(tmp_path, out, damage):
+    spec = experiment(feature_table(tmp_path / "f.npz"), p={"classifier": "svm"})
+    run(spec, out)
+    (receipts,) = out.glob(".mlflow-receipts*")
+    receipts.write_text(damage)
+    run(spec, out)
+    assert (len(logged(out)), list(out.glob(".outbox/*"))) == (1, [])
 
 
 def test_reports_are_cached_and_no_face_goes_to_mlflow(tmp_path, out):

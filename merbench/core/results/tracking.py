@@ -6,11 +6,9 @@ import base64
 import logging
 import os
 import re
-import sqlite3
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -19,6 +17,7 @@ from merbench.core.data.errors import count, describe
 from merbench.core.data.progress import Progress
 from merbench.core.data.storage import locked
 from merbench.core.results.outbox import Outbox, PendingRun
+from merbench.core.results.receipts import Receipts
 
 FINGERPRINT_TAG = "merbench.fingerprint"
 ENVIRONMENT = {
@@ -76,16 +75,21 @@ def finished_runs(client: Any, experiment_id: str) -> dict[str, str]:
 def mirror(out: Path, illustrate: RowPictures, progress: Progress) -> None:
     """Empty the outbox into MLflow. What can't be delivered stays there, with a warning."""
     outbox = Outbox(out)
+    receipts = None if os.environ.get("MLFLOW_TRACKING_URI") else Receipts(out)
     with locked(out / ".mlflow.lock"):
-        outbox.discard(_finished_locally(out))
+        delivered = receipts.read() if receipts else {}
+        outbox.discard(set(delivered))
         if not (waiting := outbox.waiting()):
             return
         try:
             with progress.phase("MLflow", len(waiting)) as advance:
-                uploader = _Uploader(connect(out), out, illustrate)
+                client = connect(out)
+                uploader = _Uploader(client, out, illustrate)
                 for path in waiting:
                     outbox.hand_over(path, uploader.deliver)
                     advance()
+            if receipts:
+                _record(receipts, delivered | uploader.finished, client)
         except Exception as error:  # The results are on disk, and no fault of MLflow's may fail the run.
             uri = tracking_uri(out)
             reason = without_password(describe(error), uri)
@@ -95,8 +99,22 @@ def mirror(out: Path, illustrate: RowPictures, progress: Progress) -> None:
             )
 
 
+def _record(receipts: Receipts, runs: dict[str, str], client: Any) -> None:
+    from mlflow.entities import ViewType
+
+    # Someone may delete a run in the UI at any time. Before this line MLflow reports it, and after it the state does.
+    state = receipts.database_state()
+    experiments = _all_pages(client.search_experiments, ViewType.ALL)
+    ids = [experiment.experiment_id for experiment in experiments]
+    deleted = {run.info.run_id for run in _all_pages(client.search_runs, ids, "", ViewType.DELETED_ONLY)}
+    receipts.write({fingerprint: run for fingerprint, run in runs.items() if run not in deleted}, state)
+
+
 class _Uploader:
+    """`finished` has the ids of the runs that it has found or made, by fingerprint."""
+
     def __init__(self, client: Any, out: Path, illustrate: RowPictures) -> None:
+        self.finished: dict[str, str] = {}
         self._client = client
         self._out = out
         self._illustrate = illustrate
@@ -111,6 +129,7 @@ class _Uploader:
         experiment_id, runs = self._experiments[pending.experiment]
         run = runs.get(pending.fingerprint)
         if run is not None and run.status == "FINISHED":
+            self.finished[pending.fingerprint] = run.run_id
             return
         # A run that was cut short is completed, so that it leaves no duplicate.
         logged = set() if run is None else set(self._client.get_run(run.run_id).data.params)
@@ -133,6 +152,7 @@ class _Uploader:
                 Path(folder, path).write_bytes(content)
             self._client.log_artifacts(run.run_id, folder)
         self._client.set_terminated(run.run_id, end_time=int(time.time() * 1000))
+        self.finished[pending.fingerprint] = run.run_id
 
     def _experiment_id(self, name: str) -> str:
         experiment = self._client.get_experiment_by_name(name)
@@ -148,29 +168,17 @@ class _Uploader:
 
 
 def _runs(client: Any, experiment_id: str) -> dict[str, Any]:
-    runs: dict[str, Any] = {}
+    runs = _all_pages(client.search_runs, [experiment_id])
+    return {run.data.tags[FINGERPRINT_TAG]: run.info for run in runs if FINGERPRINT_TAG in run.data.tags}
+
+
+def _all_pages(search: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
     token = None
     while True:
-        page = client.search_runs([experiment_id], max_results=1000, page_token=token)
-        runs |= {run.data.tags[FINGERPRINT_TAG]: run.info for run in page if FINGERPRINT_TAG in run.data.tags}
+        page = search(*arguments, max_results=1000, page_token=token)
+        yield from page
         if not (token := page.token):
-            return runs
-
-
-def _finished_locally(out: Path) -> set[str]:
-    """Fingerprints in the embedded database. Importing MLflow to ask would take longer than the rest of a rerun."""
-    if os.environ.get("MLFLOW_TRACKING_URI"):
-        return set()
-    query = (
-        "SELECT tags.value FROM tags JOIN runs USING (run_uuid) JOIN experiments USING (experiment_id) "
-        "WHERE tags.key = ? AND runs.status = 'FINISHED' "
-        "AND runs.lifecycle_stage = 'active' AND experiments.lifecycle_stage = 'active'"
-    )
-    try:
-        with closing(sqlite3.connect(f"{(out / 'mlflow.db').as_uri()}?mode=ro", uri=True)) as database:
-            return {fingerprint for (fingerprint,) in database.execute(query, (FINGERPRINT_TAG,))}
-    except sqlite3.Error:  # There is no database yet, or its tables have changed. MLflow itself is asked then.
-        return set()
+            return
 
 
 def _sqlite_uri(path: Path) -> str:
