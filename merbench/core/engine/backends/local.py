@@ -12,9 +12,9 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
 from joblib.externals.loky import ProcessPoolExecutor as ProcessPoolExecutor
-from joblib.externals.loky import process_executor
 
 from merbench.core.cache.modules.plugin_files import PluginFile
+from merbench.core.engine.backends.loky_restarts import keep_this_worker
 
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
 
@@ -29,8 +29,7 @@ def start_pool(workers: int, plugin_files: Sequence[PluginFile]) -> ProcessPoolE
 
 
 def _start_worker(plugin_files: Sequence[PluginFile], lifeline: Connection) -> None:
-    # loky would take a worker's bounded caches, or the import of PyTorch, for a leak, and restart it.
-    process_executor._MAX_MEMORY_LEAK_SIZE = 2**62
+    keep_this_worker()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_follow_parent, args=(lifeline,), daemon=True).start()
     for file in plugin_files:
