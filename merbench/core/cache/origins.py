@@ -13,6 +13,7 @@ from functools import cache, lru_cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal
 
 Origin = Literal["python", "merbench", "library", "own"]
@@ -69,12 +70,23 @@ def origin_of_namespace(namespace: Mapping[str, Any]) -> Origin:
     return _origin(name, file) if isinstance(file, str) else origin_of_module(name)
 
 
-def is_importable(target: Any) -> bool:
-    """Whether a class or a function is the very one that its module has under its name."""
-    found = sys.modules.get(getattr(target, "__module__", None) or "")
+def loaded_modules() -> dict[str, str]:
+    """Return the names of the imported modules, by file."""
+    namespaces = ((name, getattr(module, "__dict__", {})) for name, module in list(sys.modules.items()))
+    return {file: name for name, namespace in namespaces if isinstance(file := namespace.get("__file__"), str)}
+
+
+def has_by_name(module: ModuleType | None, target: Any) -> bool:
+    """Whether the module has that very class or function, under the name that it was defined with."""
+    found: Any = module
     for part in getattr(target, "__qualname__", "?").split("."):
         found = getattr(found, "__dict__", {}).get(part)
     return found is target
+
+
+def is_importable(target: Any) -> bool:
+    """Whether a class or a function is the very one that its module has under its name."""
+    return has_by_name(sys.modules.get(getattr(target, "__module__", None) or ""), target)
 
 
 def is_own(target: Any) -> bool:

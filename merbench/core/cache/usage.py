@@ -9,8 +9,8 @@ from merbench.core.cache.code import Code
 from merbench.core.cache.dependencies import Dependency
 from merbench.core.cache.hints import OPENED_BY_COMPILED_CODE, Hints
 from merbench.core.cache.keys import stamp_of
-from merbench.core.cache.origins import origin_of_file, origin_of_namespace
-from merbench.core.cache.sources import Sources, source_digest
+from merbench.core.cache.origins import loaded_modules, origin_of_file, origin_of_namespace
+from merbench.core.cache.sources import Source, Sources, source_digest
 
 
 @dataclass
@@ -33,38 +33,16 @@ class Usage:
     @classmethod
     def of(cls, code: Code, began_ns: int) -> "Usage":
         """Follow the ledger from the code's modules. A file that is newer than `began_ns` is the run's own output."""
-        usage, found, hints = cls(own_modules={name for name, _ in code.own_modules}), Sources(), list(code.hints)
-        keyed = {file for _, file in code.own_modules} | {str(file) for file, _ in code.files}
-        names, owners, imported = _loaded_modules(), [file for _, file in code.own_modules], {}
-        seen, hinted = set(keyed), 0
-        while owners or hinted < len(hints):
-            for _, hint in hints[hinted:]:
-                if hint.imports_by_name:
-                    found.follow([*hint.loaded_modules(), *_importable_own_modules(names)])
-            hinted = len(hints)
-            for used in list(ledger.entries.get(owners.pop(), {}).values()) if owners else ():
-                if used.kind != "code":
-                    usage.dependencies.add(used)
-                elif used.name in names and used.name not in keyed:
-                    imported[used.name] = used
-                    found.follow([names[used.name]])
-                elif used.name not in keyed and origin_of_file(used.name) == "own":  # It was run from its path.
-                    usage.dependencies.add(used)
-                    if used.state:
-                        imported[used.name] = used
-                        found.follow(found.add(f"<{used.name}>", Path(used.name)))
-            for name, source in found.modules.items():
-                if (file := str(source.file)) not in seen:
-                    seen.add(file)
-                    usage.dependencies.add(imported.get(file) or Dependency("code", file, source_digest(source.file)))
-                    if source.own:
-                        usage.own_modules.add(name)
-                        owners.append(file)
-                        hints.append((source.file.parent, source.hints))
-                        usage._add_variables(source.hints)
-        usage.dependencies |= {Dependency.now("library", name) for name in found.libraries.keys() - code.libraries}
-        for folder, hint in hints:
-            usage._add_named_files(folder, hint, began_ns)
+        search = _Search(code)
+        search.run()
+        usage = cls(search.dependencies, {name for name, _ in code.own_modules})
+        usage.dependencies |= {Dependency.now("library", n) for n in search.found.libraries.keys() - code.libraries}
+        for folder, hints in code.hints:
+            usage._add_named_files(folder, hints, began_ns)
+        for name, source in search.own_sources.items():
+            usage.own_modules.add(name)
+            usage._add_variables(source.hints)
+            usage._add_named_files(source.file.parent, source.hints, began_ns)
         return usage
 
     def _add_variables(self, hints: Hints) -> None:
@@ -81,10 +59,63 @@ class Usage:
                     self.dependencies.add(Dependency.now("directory", ""))
 
 
-def _loaded_modules() -> dict[str, str]:
-    """Names by file."""
-    namespaces = ((name, getattr(module, "__dict__", {})) for name, module in list(sys.modules.items()))
-    return {file: name for name, namespace in namespaces if isinstance(file := namespace.get("__file__"), str)}
+class _Search:
+    """Finds the modules that some code reaches when it runs, and that its key doesn't cover."""
+
+    def __init__(self, code: Code) -> None:
+        self.found = Sources()
+        self.own_sources: dict[str, Source] = {}
+        self.dependencies: set[Dependency] = set()
+        self._code = code
+        self._names = loaded_modules()
+        self._keyed = {file for _, file in code.own_modules} | {str(file) for file, _ in code.files}
+        self._seen = set(self._keyed)
+        self._as_imported: dict[str, Dependency] = {}
+
+    def run(self) -> None:
+        for _, hints in self._code.hints:
+            self._follow_hints(hints)
+        waiting = [file for _, file in self._code.own_modules]
+        while waiting:
+            self._follow_ledger(waiting.pop())
+            while new := self._take_new_modules():
+                for source in new:
+                    self._follow_hints(source.hints)
+                    waiting.append(str(source.file))
+
+    def _follow_hints(self, hints: Hints) -> None:
+        if hints.imports_by_name:
+            self.found.follow([*hints.loaded_modules(), *_importable_own_modules(self._names)])
+
+    def _follow_ledger(self, owner: str) -> None:
+        for used in list(ledger.entries.get(owner, {}).values()):
+            if used.kind != "code":
+                self.dependencies.add(used)
+            elif used.name not in self._keyed:
+                self._follow_import(used)
+
+    def _follow_import(self, used: Dependency) -> None:
+        if used.name in self._names:
+            self._as_imported[used.name] = used
+            self.found.follow([self._names[used.name]])
+        elif origin_of_file(used.name) == "own":  # It was run from its path.
+            self.dependencies.add(used)
+            if used.state:
+                self._as_imported[used.name] = used
+                self.found.follow(self.found.add(f"<{used.name}>", Path(used.name)))
+
+    def _take_new_modules(self) -> list[Source]:
+        """Depend on each module that was found since the last time, and return the own ones."""
+        own = []
+        for name, source in self.found.modules.items():
+            if (file := str(source.file)) not in self._seen:
+                self._seen.add(file)
+                used = self._as_imported.get(file) or Dependency("code", file, source_digest(source.file))
+                self.dependencies.add(used)
+                if source.own:
+                    self.own_sources[name] = source
+                    own.append(source)
+        return own
 
 
 def _importable_own_modules(names: dict[str, str]) -> list[str]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from merbench.core.cache.origins import origin_of_file
+from merbench.core.cache.origins import has_by_name, origin_of_file
 
 
 class _Scope:
@@ -115,7 +115,7 @@ class _Finder:
 
 
 _scopes: dict[Path, _Scope] = {}
-_moved_in: list[_Scope] = []
+_moved_in: _Scope | None = None
 _running: list[_Scope] = []
 
 
@@ -153,7 +153,7 @@ def scope_of(target: Any) -> Path | None:
     """Find the plugin file among whose modules a class or a function was defined."""
     for scope in _scopes.values():
         for module in (scope.main, scope.modules.get(getattr(target, "__module__", ""))):
-            if module and (getattr(target, "__globals__", None) is vars(module) or _has(module, target)):
+            if module and (getattr(target, "__globals__", None) is vars(module) or _defines(module, target)):
                 return scope.plugin
     return None
 
@@ -167,7 +167,7 @@ def dumps(value: Any) -> bytes:
             if isinstance(value, type | FunctionType | ModuleType):
                 name = value.__name__ if isinstance(value, ModuleType) else value.__module__
                 for scope in _scopes.values():
-                    if (module := scope.modules.get(name)) and (module is value or _has(module, value)):
+                    if (module := scope.modules.get(name)) and (module is value or _defines(module, value)):
                         return _find, (scope.plugin, name, "" if module is value else value.__qualname__)
             return super().reducer_override(value)
 
@@ -180,11 +180,8 @@ def _find(plugin: Path, module: str, qualified_name: str) -> Any:
         return reduce(getattr, filter(None, qualified_name.split(".")), import_module(module))
 
 
-def _has(module: ModuleType, target: Any) -> bool:
-    found: Any = module
-    for part in getattr(target, "__qualname__", "?").split("."):
-        found = getattr(found, "__dict__", {}).get(part)
-    return found is target and target.__module__ == module.__name__
+def _defines(module: ModuleType, target: Any) -> bool:
+    return has_by_name(module, target) and target.__module__ == module.__name__
 
 
 def _place(module: ModuleType) -> str | None:
@@ -193,9 +190,11 @@ def _place(module: ModuleType) -> str | None:
 
 
 def _switch_to(scope: _Scope | None) -> None:
-    if _moved_in != [scope]:
-        while _moved_in:
-            _moved_in.pop().move_out()
-        if scope:
-            scope.move_in()
-            _moved_in.append(scope)
+    global _moved_in
+    if scope is _moved_in:
+        return
+    if _moved_in:
+        _moved_in.move_out()
+    _moved_in = scope
+    if scope:
+        scope.move_in()

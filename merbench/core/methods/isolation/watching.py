@@ -50,16 +50,12 @@ class Watcher:
     @contextmanager
     def recording(self, watched: Watched, records: Records) -> Iterator[Call | None]:
         """Add the record of what is used inside to `records`."""
-        if not watched.code.own_modules:
-            with entered(watched.plugin):
-                yield None
-            records.used.add(self._record(watched))
-            return
+        audit = auditing(self._cache.began_ns, watched.clip_files) if watched.code.own_modules else nullcontext()
         with entered(watched.plugin):
-            with auditing(self._cache.began_ns, watched.clip_files) as call:
+            with audit as call:
                 yield call
             records.used.add(self._record(watched))
-        if call.dependencies:
+        if call and call.dependencies:
             records.used.add(self._cache.record(watched.name, call.dependencies))
 
     @contextmanager
