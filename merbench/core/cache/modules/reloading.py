@@ -1,9 +1,11 @@
-"""Keeps a Python that lives long, as a notebook's does, from running code that has since changed on the disk."""
+"""Imports own modules afresh: those that have changed on the disk, and those that may have learnt something."""
 
 import os
 import sys
 import time
-from importlib import invalidate_caches
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import import_module, invalidate_caches
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -12,7 +14,7 @@ from typing import TYPE_CHECKING
 from merbench.core.cache.audit import inside_a_method, ledger
 from merbench.core.cache.keys import Stamp, stamp_of
 from merbench.core.cache.libraries import forget_libraries, library_digest
-from merbench.core.cache.origins import NOTEBOOK, forget_origins, locate, origin_of_file
+from merbench.core.cache.origins import NOTEBOOK, forget_origins, loaded_modules, locate, origin_of_file
 from merbench.core.data.errors import InputError
 
 if TYPE_CHECKING:
@@ -64,6 +66,28 @@ def forget_edited() -> None:
     _watched.clear()
     ledger.clear(list(ledger.entries))
     invalidate_caches()
+
+
+def import_afresh(files: Iterable[str]) -> bool:
+    """Replace modules that a method has imported in the middle of a call, and say whether there were any.
+
+    Such a module is in no snapshot, so what it has learnt can't be undone. `importlib.reload` would keep the globals
+    that the call has added. A new process for each fold would do, but it takes 0.3 s to start, and 2 s with PyTorch,
+    where a quick fold takes 2 ms.
+
+    Parameters
+    ----------
+    files : strings
+        The modules' files.
+    """
+    loaded = loaded_modules()
+    names = [loaded[file] for file in dict.fromkeys(files) if file in loaded]
+    for name in names:
+        del sys.modules[name]
+    for name in names:
+        with suppress(ImportError):  # It was loaded from its path, and the method will do that again.
+            import_module(name)
+    return bool(names)
 
 
 def _was_edited_since_import(module: ModuleType) -> bool:

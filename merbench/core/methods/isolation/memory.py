@@ -1,12 +1,11 @@
 """Keeps own code from remembering one fold in the next, or one clip in the next."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from typing import Any
 
 from merbench.core.cache.audit import Call
+from merbench.core.cache.modules.reloading import import_afresh
 from merbench.core.data.errors import InputError
 from merbench.core.methods.isolation.snapshots import CannotRestore, Snapshot
 
@@ -85,16 +84,7 @@ class Memory:
     def _wipe(self, call: Call) -> None:
         assert self._clean
         self._clean.restore()
-        if not call.imported:
-            return
-        # A module that the call imported is in no snapshot yet, and may have learnt already.
-        loaded = {getattr(module, "__dict__", {}).get("__file__"): name for name, module in list(sys.modules.items())}
-        if names := [loaded[file] for file in dict.fromkeys(call.imported) if file in loaded]:
-            for name in names:
-                del sys.modules[name]
-            for name in names:
-                with suppress(ImportError):  # It was loaded from its path, and the method will do that again.
-                    import_module(name)
+        if call.imported and import_afresh(call.imported):
             self._clean = Snapshot(self._roots())
 
 
