@@ -1,18 +1,22 @@
+import io
 import json
 import shutil
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
+from PIL import Image
 from sklearn.metrics import f1_score
 
 import merbench
 from merbench.core.results import tracking
 from merbench.report.comparisons import comparisons, load_all
+from merbench.report.plots import Illustrator
 
-from helpers import TINY, blobs, experiment, feature_table
+from helpers import TINY, blobs, experiment, feature_table, write_plugin
 
 NASTY = "<script>alert(1)</script> a_b 5% & $x$ [y](z) *é* \\ 微"
 
@@ -166,3 +170,29 @@ def test_mlflow_gets_the_interval_and_the_report(out, tmp_path):
     assert logged.data.metrics["uf1_low"] == results.leaderboard["uf1_low"][0]
     assert min(logged.data.params) == "_classifier"
     assert "report.html" in {item.path for item in client.list_artifacts(logged.info.run_id)}
+
+
+def test_a_training_curve_is_drawn_on_its_own_scale_and_the_same_each_time(run, tmp_path):
+    body = """
+    class Logs:
+        def fit(self, X, y, context):
+            for step in range(41):
+                context.log_metric("loss", 900 - 15 * step, step)
+        def predict(self, X): return np.zeros(len(X), int)
+    """
+    plugin = write_plugin(tmp_path / "p.py", body, classifiers={"logs": "Logs"})
+    spec = experiment(feature_table(tmp_path / "f.npz"), p={"classifier": "logs"})
+    pages = [(run(spec, plugins=[plugin]).folder / "report.html").read_text(encoding="utf-8") for _ in range(2)]
+    first, second = (BeautifulSoup(page, "html.parser").select_one("[aria-label$='logs.loss'] svg") for page in pages)
+    numbers = [float(text.text) for text in first.find_all("text")]
+    steps, values = [n for n in numbers if n <= 40], [n for n in numbers if 300 <= n <= 900]
+    assert min(len(steps), len(values)) >= 2
+    assert steps + values == numbers
+    assert first == second
+
+
+def test_the_picture_of_two_domains_takes_any_class_names_and_points_that_coincide():
+    labels = np.array(["_hidden", r"$\nosuch$", "驚き"])
+    picture = Illustrator().domains({"before": np.eye(6, 2), "after": np.zeros((6, 2))}, labels, labels, r"$\nosuch$")
+    colours = {colour for _, colour in Image.open(io.BytesIO(picture)).convert("RGB").getcolors(2**16)}
+    assert {(31, 119, 180), (255, 127, 14), (44, 160, 44)} <= colours

@@ -20,7 +20,8 @@ from merbench.core.results.folders import MARKER
 from merbench.core.targets.class_scores import confusion
 from merbench.report import tables
 from merbench.report.comparisons import Comparison, Entry
-from merbench.report.sketches import MAX_LABELLED_CLASSES, shade
+from merbench.report.curves import curve_svg
+from merbench.report.shading import MAX_LABELLED_CLASSES, shade
 from merbench.report.terminal import SYNTHETIC
 
 # The details are shown for the best rows alone. Every row is in the leaderboard, and in the result files.
@@ -203,18 +204,7 @@ def _curves(entry: Entry) -> Iterator[dict[str, Any]]:
     for name, points in entry.part("curves").dropna().groupby("name"):
         steps, values = points["step"].to_numpy(), points["value"].to_numpy(dtype=float)
         if len(points) > 1 and np.isfinite(values).all():
-            x, y = (
-                45 + 245 * (steps - steps[0]) / np.ptp(steps),
-                130 - 120 * (values - values.min()) / (np.ptp(values) or 1),
-            )
-            line = " ".join(f"{a:.1f},{b:.1f}" for a, b in zip(x, y, strict=True))
-            yield {
-                "title": f"{entry.name}: {name}",
-                "line": line,
-                "steps": steps[[0, -1]],
-                "low": values.min(),
-                "high": values.max(),
-            }
+            yield {"title": f"{entry.name}: {name}", "svg": curve_svg(steps, values)}
 
 
 def _run(run: dict[str, Any]) -> dict[str, Any]:

@@ -17,13 +17,14 @@ from merbench.core.targets.class_scores import confusion
 from merbench.core.targets.classes import CLASSES
 from merbench.core.targets.known import TARGETS
 from merbench.report.comparisons import comparisons
+from merbench.report.confusion_picture import confusion_picture
 from merbench.report.page import html
-from merbench.report.sketches import confusion_picture, domains_picture
 
 if TYPE_CHECKING:
     from merbench.core.results.files import Results
     from merbench.core.results.outbox import PendingRun
 
+MAX_CLASSES_IN_LEGEND = 16
 _NINE = {
     "p": "p",
     "q": "q",
@@ -51,7 +52,34 @@ class Illustrator:
         return {"confusion-matrix.png": confusion_picture(classes, counts, title)}
 
     def domains(self, views: Mapping[str, Array], source: Array, target: Array, title: str) -> bytes:
-        return domains_picture(views, source, target, title)
+        """`views` hold the source's points and then the target's, whose labels `source` and `target` are."""
+        from matplotlib.colors import to_rgb
+        from matplotlib.figure import Figure
+        from matplotlib.lines import Line2D
+
+        classes, codes = np.unique(np.concatenate([source, target]), return_inverse=True)
+        palette = np.array([to_rgb(f"C{code}") for code in range(len(classes))])
+        colours, split = palette[codes], len(source)
+        figure = Figure(figsize=(4 * len(views) + 1.8, 4.6), dpi=100)
+        right = 1 - 1.8 / figure.get_figwidth()
+        figure.subplots_adjust(0.02, 0.04, right, 0.86, wspace=0.05)
+        for axes, (name, points) in zip(figure.subplots(1, len(views), squeeze=False)[0], views.items(), strict=True):
+            axes.scatter(*points[:split].T, s=16, c=colours[:split], marker="o")
+            axes.scatter(*points[split:].T, s=36, c=colours[split:], marker="+")
+            axes.set(xticks=[], yticks=[])
+            axes.set_aspect("equal", adjustable="datalim")
+            axes.set_title(f"{name.capitalize()} adaptation: the first two principal axes", fontsize=9, y=1)
+        keys = [("source", "o", "black"), ("target", "+", "black")]
+        keys += [(str(name)[:16], "s", f"C{code}") for code, name in enumerate(classes[:MAX_CLASSES_IN_LEGEND])]
+        handles = [Line2D([], [], linestyle="", marker=marker, color=colour) for _, marker, colour in keys]
+        legend = figure.legend(
+            handles, [""] * len(keys), loc="upper left", bbox_to_anchor=(right, 0.87), frameon=False, fontsize=9
+        )
+        # Given to legend() itself, a class whose name starts with an underscore might be left out.
+        for text, (name, _, _) in zip(legend.get_texts(), keys, strict=True):
+            text.set(text=name, parse_math=False)
+        figure.suptitle(title[:110], x=0.02, horizontalalignment="left", fontsize=11, parse_math=False)
+        return to_png(figure)
 
     def flows(self, flows: Mapping[str, Flow], clip: str) -> bytes:
         rows = {plane: [getattr(flow, plane) for flow in flows.values()] for plane in "pq"}

@@ -1,0 +1,16 @@
+"""How a confusion matrix or another grid of numbers is shaded, in a picture and on the report's page alike."""
+
+MAX_LABELLED_CLASSES = 20
+
+
+def shade(share: float) -> tuple[int, ...]:
+    """Return a colour as red, green and blue.
+
+    Parameters
+    ----------
+    share : float
+        From 0, which is almost white, to 1, which is dark blue.
+    """
+    return tuple(
+        round(light + share * (dark - light)) for light, dark in zip((247, 251, 255), (8, 60, 130), strict=True)
+    )
