@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from merbench.core.data.errors import InputError, located
-from merbench.core.methods.parameters import checked_arguments
 from merbench.core.methods.registry import Registry
 
 if TYPE_CHECKING:
@@ -276,11 +275,28 @@ def load_model(path: str | Path, *, plugins: Iterable[str | Path] = (), allow_ch
 def create(kind: str, name: str, /, *, plugins: Iterable[str | Path] = (), **parameters: Any) -> Any:
     """Build one method, with its parameters checked as in an experiment file.
 
+    Parameters
+    ----------
+    kind, name : str
+        As ``merbench list`` shows them.
+    plugins : paths
+        Python files whose hooks offer further methods. A method that calls `create` need not name the files of its run.
+    **parameters
+        The method's own. A dataset also takes ``exclude``, ``skip_missing``, ``people`` and ``distinct``.
+
+    Returns
+    -------
+    object
+        An instance of the method's class. For a dataset, an object whose ``samples()`` and ``videos()`` list what a run
+        uses, whose ``left_out()`` names the rest, and whose ``reader`` is that instance.
+
+    Examples
+    --------
     >>> flow = create("flow", "tvl1", warps=3).estimate(onset, apex)  # doctest: +SKIP
     """
-    target = Registry(plugins).find(kind, name).load()
-    with located(name):
-        return target(**checked_arguments(target, parameters, Path.cwd()))
+    from merbench.core.workflows import create as creating
+
+    return creating.create(kind, name, plugins, parameters)
 
 
 def _folder(out: str | Path) -> Path:

@@ -13,7 +13,7 @@ from helpers import BI_WOOF, experiment, texture, write_image
 
 
 def kept(name, path, **options):
-    samples = [sample for sample in create("dataset", name, path=path, **options).samples() if not sample.left_out]
+    samples = create("dataset", name, path=path, **options).samples()
     assert [sample.problem for sample in samples if sample.problem] == []
     return samples
 
