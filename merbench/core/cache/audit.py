@@ -112,10 +112,10 @@ def inside_a_method() -> bool:
     return bool(_calls) and bool(_owners(sys._getframe(), through_the_core=True))
 
 
-def note_module(file: str) -> None:
-    """Enter a module that merbench finds on behalf of own code, as `merbench.create` does."""
+def note_use(dependency: Dependency) -> None:
+    """Enter something that merbench finds on behalf of own code, as `merbench.create` finds a module."""
     if _calls and (owners := _owners(sys._getframe(), through_the_core=True)):
-        ledger.add(owners, Dependency.now("code", file), _calls[-1])
+        ledger.add(owners, dependency, _calls[-1])
 
 
 @cache

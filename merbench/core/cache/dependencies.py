@@ -8,10 +8,12 @@ from typing import Literal, NamedTuple
 from merbench.core.cache.hints import variable_digest
 from merbench.core.cache.keys import digest, file_digest, stamp_of
 from merbench.core.cache.libraries import library_digest
+from merbench.core.cache.modules import loaded_plugins
 from merbench.core.cache.sources import source_digest
 
 # A "method" changes with --recompute. A "run" stands for what can't be keyed, and no later run has its state.
-Kind = Literal["file", "code", "library", "listing", "presence", "directory", "variable", "method", "run"]
+# A "plugin" holds while that file is among the --plugin files.
+Kind = Literal["file", "code", "library", "listing", "presence", "directory", "variable", "plugin", "method", "run"]
 
 
 class Dependency(NamedTuple):
@@ -48,6 +50,8 @@ def _state(kind: Kind, name: str) -> str:
             return str(Path.cwd())
         case "variable":
             return variable_digest(name)
+        case "plugin":
+            return "given" * (Path(name) in loaded_plugins.in_use)
         case "listing":
             with suppress(OSError):
                 return digest(sorted(set(os.listdir(name)) - {"__pycache__"}))  # noqa: PTH208

@@ -78,11 +78,13 @@ class Sources:
         return [found for statement in imports for found in _imported_modules(statement, parent)]
 
 
-def source_digest(file: Path) -> str:
-    """Digest one file of code. It is empty for a file that can't be read."""
+def source_digest(file: Path, text: bytes | None = None) -> str:
+    """Digest one file of code, or the `text` that it had. It is empty for a file that can't be read."""
     own = origin_of_file(str(file)) != "merbench"
     try:
-        return _read(file.read_bytes(), None, own)[0] if file.suffix == ".py" else file_digest(file)
+        if file.suffix != ".py":
+            return file_digest(file)
+        return _read(file.read_bytes() if text is None else text, None, own)[0]
     except OSError:
         return ""
 

@@ -95,14 +95,14 @@ class _Search:
                 self._follow_import(used)
 
     def _follow_import(self, used: Dependency) -> None:
+        if own := origin_of_file(used.name) == "own":
+            self.dependencies.add(used)
         if used.name in self._names:
             self._as_imported[used.name] = used
             self.found.follow([self._names[used.name]])
-        elif origin_of_file(used.name) == "own":  # It was run from its path.
-            self.dependencies.add(used)
-            if used.state:
-                self._as_imported[used.name] = used
-                self.found.follow(self.found.add(f"<{used.name}>", Path(used.name)))
+        elif own and used.state:  # It was run from its path, or another plugin file has imported it.
+            self._as_imported[used.name] = used
+            self.found.follow(self.found.add(f"<{used.name}>", Path(used.name)))
 
     def _take_new_modules(self) -> list[Source]:
         """Depend on each module that was found since the last time, and return the own ones."""

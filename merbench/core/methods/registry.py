@@ -11,17 +11,21 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from importlib import import_module, metadata
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, get_args
+from weakref import WeakKeyDictionary
 
 import pluggy
 
 from merbench import __version__
-from merbench.core.cache.audit import auditing, note_module
-from merbench.core.cache.modules.plugin_files import PluginFile
+from merbench.core.cache.audit import auditing, inside_a_method, note_use
+from merbench.core.cache.dependencies import Dependency
+from merbench.core.cache.modules import loaded_plugins
+from merbench.core.cache.modules.plugin_files import PluginFile, files_of_the_caller
 from merbench.core.cache.modules.reloading import forget_edited
 from merbench.core.cache.modules.scopes import entered
 from merbench.core.cache.origins import locate
+from merbench.core.cache.sources import source_digest
 from merbench.core.data.errors import InputError, MethodError, describe, suggest
 from merbench.core.methods.hookspecs import KINDS, Fidelity, Hooks, Method, hookimpl
 
@@ -79,16 +83,44 @@ class Entry:
                 raise MethodError(
                     f"{self.title}: {target.__name__} has no method {call}(). Is it under the right hook?"
                 )
-        if file := locate(target.__module__):
-            note_module(str(file))
+        if inside_a_method():
+            self._note_use(target)
         return target
+
+    def _note_use(self, target: type) -> None:
+        """Make the results of the method that is asking for this one depend on this one's code."""
+        if self.plugin and (module := loaded_plugins.modules.get(self.plugin)):
+            # The text as it was loaded, since the file may have been edited during the run.
+            note_use(Dependency("code", str(self.plugin), source_digest(self.plugin, module.__plugin_source__)))
+        if self.plugin in loaded_plugins.in_use:
+            # In a run without this file, the same name may mean another method.
+            note_use(Dependency.now("plugin", str(self.plugin)))
+        with entered(self.plugin):
+            file = locate(target.__module__)
+        if file:
+            note_use(Dependency.now("code", str(file)))
+
+
+# What the hooks of each loaded --plugin file have returned, so that a method can create one without running them again.
+_offered: WeakKeyDictionary[ModuleType, list[Entry]] = WeakKeyDictionary()
 
 
 class Registry:
-    """The methods on offer. A broken plugin ends up in `problems` and takes no other with it."""
+    """The methods on offer. A broken plugin ends up in `problems` and takes no other with it.
 
-    def __init__(self, plugin_files: Iterable[Path | str] = ()) -> None:
-        self.files = tuple(dict.fromkeys(PluginFile.read(path) for path in plugin_files))
+    Parameters
+    ----------
+    plugin_files : paths
+    nested : bool
+        Begin no new run. If a method is calling, offer the files that it was given with too, as they were loaded.
+    """
+
+    def __init__(self, plugin_files: Iterable[Path | str] = (), *, nested: bool = False) -> None:
+        given = (files_of_the_caller() or ()) if nested else ()
+        inherited = {path: loaded_plugins.modules[path] for path in given if path in loaded_plugins.modules}
+        self.files = PluginFile.read_all(plugin_files, tuple(inherited))
+        if not nested and files_of_the_caller() is None:
+            loaded_plugins.in_use[:] = [file.path for file in self.files]
         self.entries: list[Entry] = []
         self.problems: list[str] = []
         self._manager = pluggy.PluginManager("merbench")
@@ -104,8 +136,13 @@ class Registry:
         for point in metadata.entry_points(group="merbench"):
             provider = Provider(point.dist.name, point.dist.version) if point.dist else Provider(point.module)
             self._add(f'plugin "{point.name}" (from {provider})', provider, point.load)
+        for path, module in inherited.items():
+            if module in _offered:
+                self.entries += _offered[module]
+            else:  # A worker loads the files, and calls no hook until now.
+                self._add_file(path, partial(loaded_plugins.modules.__getitem__, path))
         for file in self.files:
-            self._add(f"plugin {file.path}", Provider(file.path.name), file.load, file.path)
+            self._add_file(file.path, file.load)
         self.entries.sort(key=lambda entry: (list(KINDS).index(entry.kind), entry.method.name))
 
     def of_kind(self, kind: str | None) -> list[Entry]:
@@ -138,6 +175,17 @@ class Registry:
             if isinstance(target, str) and locate(module := target.partition(":")[0]) is None:
                 return f"{entry.title}: its target {target} does not import: there is no module {module}"
         return None
+
+    def _add_file(self, path: Path, load: Callable[[], ModuleType]) -> None:
+        offered: list[Entry] = []
+
+        def load_and_remember() -> ModuleType:
+            # Before its hooks run, since one of them may call merbench.create.
+            _offered[module := load()] = offered
+            return module
+
+        self._add(f"plugin {path}", Provider(path.name), load_and_remember, path)
+        offered += [entry for entry in self.entries if entry.plugin == path]
 
     def _add(self, title: str, provider: Provider, load: Callable[[], object], file: Path | None = None) -> None:
         try:

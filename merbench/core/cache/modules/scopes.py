@@ -149,6 +149,11 @@ def entered(plugin: Path | None) -> Iterator[None]:
             _switch_to(_running[-1])
 
 
+def running_plugin() -> ModuleType | None:
+    """Return the module of the plugin file whose imports are in force."""
+    return _running[-1].main if _running else None
+
+
 def scope_of(target: Any) -> Path | None:
     """Find the plugin file among whose modules a class or a function was defined."""
     for scope in _scopes.values():

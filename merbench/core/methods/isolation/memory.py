@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from types import ModuleType
 from typing import Any
 
 from merbench.core.cache.audit import Call
@@ -35,9 +36,12 @@ class Memory:
     """The state in the modules and classes of one method, in this process. `roots` lists them as they are now."""
 
     def __init__(self, roots: Roots) -> None:
-        self._roots = roots
+        self._own_roots = roots
+        self._created: dict[type, ModuleType | None] = {}
         self._clean: Snapshot | None = None
         self._warm: Snapshot | None = None
+        # Of the classes that the present call was the first to create, from before it used them.
+        self._late: list[Snapshot] = []
         self._learns_from_clips = False
 
     @contextmanager
@@ -47,7 +51,8 @@ class Memory:
             if self._clean is None or self._clean.changed():
                 self._clean = Snapshot(self._roots())
             try:
-                yield
+                with self._watching():
+                    yield
             finally:
                 self._wipe(call)
 
@@ -65,27 +70,72 @@ class Memory:
             self._clean = self._clean or Snapshot(self._roots())
             if self._warm and self._warm.changed():  # By another method, which shares a module.
                 self._warm = Snapshot(self._roots())
-            yield
-            if self._warm is None and call.imported:
-                self._wipe(call)
-            elif self._warm is None:
-                self._warm = Snapshot(self._roots())
-            elif self._warm.changed():
+            with self._watching():
+                yield
+            if self._warm and self._warm.changed():
                 self._learns_from_clips, self._warm = True, None
                 self._wipe(call)
                 raise StateKept
+            if self._late or (self._warm is None and call.imported):
+                self._warm = None
+                self._wipe(call)
+            elif self._warm is None:
+                self._warm = Snapshot(self._roots())
 
     def release(self) -> None:
         """Leave the modules as they were found, so that the next run in this process makes the same keys."""
+        with suppress(CannotRestore):
+            self._restore()
+
+    def include(self, target: type, module: ModuleType | None) -> None:
+        """From now on, count a class that the method has created, and that class's module, as its own."""
+        if target not in self._created:
+            with _explained():
+                self._late.append(Snapshot([(target.__name__, target), (target.__module__, module)]))
+            self._created[target] = module
+
+    def _roots(self) -> Iterator[tuple[str, Any]]:
+        yield from self._own_roots()
+        for target, module in self._created.items():
+            yield from ((target.__name__, target), (target.__module__, module))
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        _active.append(self)
+        try:
+            yield
+        finally:
+            _active.pop()
+
+    def _restore(self) -> None:
+        # The oldest goes last, because a later one may have seen a shared object after the call had changed it.
+        while self._late:
+            self._late.pop().restore()
         if self._clean:
-            with suppress(CannotRestore):
-                self._clean.restore()
+            self._clean.restore()
 
     def _wipe(self, call: Call) -> None:
-        assert self._clean
-        self._clean.restore()
-        if call.imported and import_afresh(call.imported):
+        has_grown = bool(self._late)
+        self._restore()
+        if (call.imported and import_afresh(call.imported)) or has_grown:
             self._clean = Snapshot(self._roots())
+
+
+_active: list[Memory] = []
+
+
+def wipe_too(target: type, module: ModuleType | None) -> None:
+    """Keep a class that the running method has created from remembering anything either.
+
+    Parameters
+    ----------
+    target : class
+        It has not been used yet.
+    module : module
+        The one that defines it.
+    """
+    for memory in _active:
+        memory.include(target, module)
 
 
 @contextmanager
