@@ -2,13 +2,20 @@
 
 import json
 import shutil
+import sqlite3
+import tarfile
+from contextlib import closing
+from hashlib import sha256
 from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import parse_qs
 
 import pandas as pd
 import pytest
-from released.make_files import ON_FEATURES, ON_VIDEO, inputs
+from released.make_files import ON_FEATURES, ON_VIDEO, OUT, inputs, mlflow_contents
 
 import merbench
+from merbench.report import mlflow_ui
 
 from helpers import experiment
 
@@ -50,3 +57,54 @@ def test_results_open_whole_and_join_new_ones(run, cli, tmp_path):
     assert (tmp_path / "out" / "report.md").read_text().count("## ") == 1
     rerun = run(experiment(table, svm={"classifier": "svm"}) | {"name": "results"}, "out")
     assert merbench.load(rerun.folder).leaderboard["pipeline"].tolist() == ["svm"]
+
+
+@pytest.fixture(scope="module")
+def old_out(tmp_path_factory):
+    """The release's --out folder, after a run of today has been added to one of its experiments."""
+    out = tmp_path_factory.mktemp("released").resolve()
+    with tarfile.open(FILES / "mlflow.tar.xz") as archive:
+        for member in archive:
+            (out / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (out / member.name).write_bytes(archive.extractfile(member).read())
+    with closing(sqlite3.connect(out / "mlflow.db")) as database:
+        database.executescript((out / "mlflow.sql").read_text(encoding="utf-8").replace(OUT, out.as_uri()))
+    (waiting,) = (json.loads(file.read_bytes()) for file in out.glob(".outbox/*"))
+    views = mlflow_ui.views(out)
+    table = {"use": "feature-table", "path": str(FILES / "features.npz")}
+    merbench.run(experiment(table, new={"classifier": "softmax"}) | {"name": "logged"}, out, jobs=1, progress=False)
+    before = json.loads((out / "contents.json").read_text())
+    return SimpleNamespace(path=out, waiting=waiting, views=views, before=before, after=mlflow_contents(out))
+
+
+def compared_runs(links):
+    return json.loads(parse_qs(links["Compare"].partition("?")[2])["runs"][0])
+
+
+def test_mlflow_keeps_every_old_run_whole_beside_a_new_one(old_out):
+    assert sorted(run["name"] for run in old_out.before.values()) == ["coral (transductive)", "curve", "svm"]
+    assert {id: old_out.after[id] for id in old_out.before} == old_out.before
+    added = [
+        (run["experiment"], run["name"], run["status"]) for id, run in old_out.after.items() if id not in old_out.before
+    ]
+    assert sorted(added) == [("logged", "new", "FINISHED"), ("waiting", "knn", "FINISHED")]
+
+
+def test_a_row_that_waited_in_the_outbox_is_delivered_whole(old_out):
+    (run,) = (run for run in old_out.after.values() if run["experiment"] == "waiting")
+    waiting = old_out.waiting
+    assert run["params"] == waiting["params"]
+    assert run["tags"].items() >= waiting["tags"].items()
+    assert run["metrics"] == {key: [[step, value]] for key, value, step in waiting["metrics"]}
+    for name, part in (("predictions.csv", "predictions"), ("report.html", "report")):
+        assert run["artifacts"][name] == sha256(waiting[part].encode()).hexdigest()
+    assert "confusion-matrix.png" in run["artifacts"]
+    assert list(old_out.path.glob(".outbox/*")) == []
+
+
+def test_the_ui_links_to_the_old_runs_and_to_the_new(old_out):
+    assert list(old_out.views) == ["logged"]
+    assert sorted(compared_runs(old_out.views["logged"])) == sorted(old_out.before)
+    now = mlflow_ui.views(old_out.path)
+    names = {name: [old_out.after[id]["name"] for id in compared_runs(links)] for name, links in now.items()}
+    assert names == {"logged": ["new"], "waiting": ["knn"]}
