@@ -1,0 +1,5 @@
+from merbench.testing import assert_conforms
+
+
+def test_it_conforms():
+    assert_conforms("flow", "ilk")
