@@ -202,3 +202,18 @@ def test_a_snapshot_undoes_any_change_in_place(value):
     assert snapshot.changed()
     snapshot.restore()
     assert (root[0] is value, snapshot.changed(), sorted(repr(root))) == (True, False, sorted(before))
+
+
+def test_two_methods_that_share_a_module_see_no_earlier_clip(run, tmp_path):
+    body = """
+    seen = []
+    class A:
+        def extract(self, flow):
+            seen.append(flow)
+            return np.array([len(seen), flow.p.sum()])
+    class B(A): pass
+    """
+    plugin = write_plugin(tmp_path / "p.py", body, feature_extractors={"a": "A", "b": "B"})
+    pipeline = {"flow": "lucas-kanade", "features": ["a", "b"]}
+    (fold, *_) = merbench.prepare(experiment(TINY, p=pipeline), out=tmp_path, jobs=1, plugins=[plugin]).folds
+    assert {count for side in (fold.X_train, fold.X_test) for X in side.values() for count in X[:, 0]} == {1}

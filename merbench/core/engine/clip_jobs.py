@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -123,10 +123,8 @@ class ClipWork:
             if store and (stored := self._workspace.cache.get(job.key)):
                 self._results[job] = Result(unpack(stored), {job.key: stored.records}, float(stored.arrays["seconds"]))
                 self._in_cache.add(job)
-            else:
-                try:
-                    self._results[job] = self._computed(job)
-                except StateKept:
+            while job not in self._results:
+                with suppress(StateKept):
                     self._results[job] = self._computed(job)
         if store and job not in self._in_cache:
             self._store(job, self._results[job])

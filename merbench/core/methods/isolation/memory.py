@@ -60,7 +60,8 @@ class Memory:
     def loaded_once(self, call: Call) -> Iterator[None]:
         """For a clip: let the first call set things up, such as a network that it loads.
 
-        If a later call changes anything, the method is one that remembers, and each clip then starts clean.
+        Such a call is made again. If a later call changes anything, the method is one that remembers, and each clip
+        then starts clean.
         """
         if self._learns_from_clips:
             with self.wiped_afterwards(call):
@@ -81,6 +82,9 @@ class Memory:
                 self._wipe(call)
             elif self._warm is None:
                 self._warm = Snapshot(self._roots())
+                # Loading is done once, and remembering again. Another method in its module must not see the latter.
+                if self._clean.changed():
+                    raise StateKept
 
     def release(self) -> None:
         """Leave the modules as they were found, so that the next run in this process makes the same keys."""
