@@ -70,3 +70,10 @@ def test_the_scaling_adapters_equal_scikit_learns(Xs, Xt):
 def test_zscore_refuses_a_target_of_one_clip():
     with pytest.raises(InputError, match="too small"):
         create("adapter", "zscore").adapt(np.eye(3), np.arange(3), np.ones((1, 3)))
+
+
+@pytest.mark.parametrize("C", ["auto", 1000])
+def test_a_linear_svm_is_blind_to_a_large_offset(C):
+    X, y, _ = blobs(features=40, spread=2)
+    plain, moved = (create("classifier", "svm", C=C).fit(X[:36] / 50 + offset, y[:36]) for offset in (0, 1000))
+    assert_allclose(moved.predict_scores(X[36:] / 50 + 1000), plain.predict_scores(X[36:] / 50), atol=5e-3)

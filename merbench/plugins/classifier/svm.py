@@ -14,6 +14,8 @@ from merbench.plugins.state import ArrayState
 _PAIRWISE = {"linear": dot_products, "poly": dot_products, "rbf": squared_distances, "chi2": chi_squared}
 # Short features do best near the first, and long ones at the second, above which little changes.
 _FACTORS = (1, 10)
+# How many times their variance the rows' squared length must be, for them to be centred first.
+_FAR_OFF = 1000
 # SVC draws a seed that only its probabilities need, and making a generator for that costs as much as a small fit.
 _UNUSED_SEEDS = np.random.RandomState(0)
 # The least lead of the predicted class's margin. It is small, but shows in scores that are rounded to five decimals.
@@ -79,6 +81,7 @@ class SVM(ArrayState):
             weights = "balanced" if self.class_weight == "balanced" else None
             # LIBSVM drops rows of weight 0, and a class with them.
             sample_weight = None if sample_weight is None else np.maximum(sample_weight, 1e-12)
+            kernel, means = _centred(matrix) if self.kernel == "linear" else (self._kernel(matrix), None)
             svc = SVC(
                 kernel="precomputed",
                 C=self._cost(matrix, codes, sample_weight),
@@ -87,13 +90,13 @@ class SVM(ArrayState):
             )
             # On a hundred clips, checking the parameters again would take longer than the fit.
             with config_context(skip_parameter_validation=True):
-                svc.fit(self._kernel(matrix), codes, sample_weight)
+                svc.fit(kernel, codes, sample_weight)
             # With two classes, scikit-learn reverses LIBSVM's sign.
             sign, owner = -1 if len(classes) == 2 else 1, codes[svc.support_]
             for pair, (i, j) in enumerate(pairs):
                 for own, row in ((i, j - 1), (j, i)):
                     self._coefficients[svc.support_[owner == own], pair] = sign * svc.dual_coef_[row, owner == own]
-            self._intercepts = sign * svc.intercept_
+            self._intercepts = sign * svc.intercept_ - (0 if means is None else means @ self._coefficients)
         return self
 
     def predict(self, X: Array, pairwise: Array | None = None) -> Array:
@@ -195,6 +198,18 @@ def _votes(decisions: Array, classes: int) -> Array:
     for values, (i, j) in zip(decisions.T, combinations(range(classes), 2), strict=True):
         votes[np.arange(len(votes)), np.where(values > 0, i, j)] += 1
     return votes
+
+
+def _centred(matrix: Array) -> tuple[Array, Array | None]:
+    """The dot products about the rows' mean, and each row's with that mean, if it lies far from the origin.
+
+    The solution is the same. But LIBSVM holds the matrix in single precision, where a large offset leaves too few
+    digits for it ever to converge.
+    """
+    squares, means = matrix.diagonal().mean(), matrix.mean(axis=0)
+    if squares < _FAR_OFF * (squares - means.mean()):
+        return matrix, None
+    return matrix - means - means[:, None] + means.mean(), means
 
 
 def _thirds(codes: Array) -> Array:
