@@ -13,6 +13,7 @@ from merbench.plugins.dataset.synthetic import Synthetic
 
 HEIGHT, WIDTH = 102, 84
 FEATURES = 40
+USUAL_INPUTS: dict[str, Shape] = {"motion": (3, 28, 28), "face": (6, 64, 64), "points": (68, 2)}
 REGIONS = np.arange(FEATURES) // 8
 
 

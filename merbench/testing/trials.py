@@ -14,6 +14,7 @@ from merbench import Array, Clip, Context, InputError, Sample
 from merbench.core.cache.code import Code
 from merbench.core.cache.fingerprints import Fingerprinter
 from merbench.core.cache.store import Cache
+from merbench.core.data.errors import describe
 from merbench.core.engine.fold_data import FoldData, FoldRows
 from merbench.core.engine.nodes import per_clip
 from merbench.core.engine.nodes.augmenting import Augment
@@ -153,8 +154,21 @@ class Candidate:
             return (inputs.FEATURES,)
         consumes, shape = self.traits.consumes, self.traits.check_shape
         if consumes == "inputs" and not isinstance(shape, dict):
-            raise Skip('it takes its inputs by name. To check it, declare check_shape = {"NAME": (3, 28, 28), ...}.')
+            return self._usual_inputs
         return shape or ((3, 28, 28) if consumes == "stacks" else (inputs.FEATURES,))
+
+    @cached_property
+    def _usual_inputs(self) -> Any:
+        """For a classifier that doesn't say which inputs it takes. If it fails on these, that may be their fault."""
+        X, y, _ = inputs.labelled_rows(inputs.USUAL_INPUTS)
+        try:
+            self.call(self.build(), "fit", X, y)
+        except Exception as error:
+            raise Skip(
+                f"it fails on the inputs {inputs.USUAL_INPUTS} ({describe(error)}). To check it, declare its own as "
+                "check_shape."
+            ) from None
+        return inputs.USUAL_INPUTS
 
     def seen(self, clip: Clip) -> Clip:
         return clip.replace(frames=np.asarray((clip if self.traits.colour else clip.grey()).frames))

@@ -59,3 +59,15 @@ def test_beside_its_matrix_a_classifier_gets_real_arrays(run, tmp_path, line, co
     plugin = write_plugin(tmp_path / "p.py", body, classifiers={"nearest": "Nearest"})
     plan = experiment(feature_table(tmp_path / "f.npz"), mine={"classifier": "nearest"}, knn={"classifier": "knn"})
     assert np.array_equal(*run(plan, plugins=[plugin]).predictions["prediction"].to_numpy().reshape(2, -1))
+
+
+@pytest.mark.parametrize(("name", "expected"), [("motion", "1 passed"), ("depth", "declare its own as check_shape")])
+def test_a_classifier_of_inputs_is_checked_on_the_usual_ones_if_it_takes_those(cli, tmp_path, name, expected):
+    body = f"""
+    class Mine:
+        consumes = "inputs"
+        def fit(self, X, y): self.limit = X[{name!r}].mean()
+        def predict(self, X): return (X[{name!r}].mean(axis=(1, 2, 3)) > self.limit).astype(int)
+    """
+    write_plugin(tmp_path / "p.py", body, classifiers={"mine": "Mine"})
+    assert expected in cli("check", "classifier", "mine", "--plugin", "p.py").stdout

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from merbench.core.data.errors import InputError, suggest
+from merbench.core.data.errors import InputError, some, suggest
 from merbench.core.experiment import grids
 from merbench.core.experiment.ensembles import member_lists
 from merbench.core.experiment.reading import Experiment, VariantTable
@@ -15,7 +15,9 @@ def chosen(what: str, name: str | None, names: Collection[str]) -> str:
         return next(iter(names))
     if name is None or name not in names:
         problem = f'no {what} "{name}".' if name else "name the one that you mean."
-        raise InputError(f"--{what}: {problem} {suggest(name or '', names)}")
+        # A variant's name may hold commas.
+        advice = suggest(name, names) if name else f"Choose from: {some([f'{own!r}' for own in names], 12)}."
+        raise InputError(f"--{what}: {problem} {advice}")
     return name
 
 
