@@ -7,6 +7,8 @@ import pytest
 from merbench.core.experiment.reading import read_experiment
 from merbench.core.methods.registry import Registry
 
+from helpers import feature_table
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -31,3 +33,26 @@ def test_links_lead_somewhere_and_toml_parses(page):
     for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL):
         if {"datasets", "pipelines"} <= (content := tomllib.loads(block)).keys():
             assert read_experiment(content).pipelines
+
+
+def test_the_example_of_several_inputs_runs(run):
+    block = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / "inputs.md").read_text(), re.DOTALL)[0]
+    board = run(tomllib.loads(block)).leaderboard
+    assert (len(board), board.set_index("pipeline").loc["both", "uf1"] > 0.6) == (5, True)
+
+
+def test_the_example_of_a_search_runs(run, tmp_path):
+    text = (ROOT / "docs" / "experiments.md").read_text()
+    block = re.search(r"```toml\n(\[pipelines.kernels\].*?)```", text, re.DOTALL)[1]
+    datasets = {"data": feature_table(tmp_path / "f.npz", subjects=3)}
+    assert run(tomllib.loads(block) | {"datasets": datasets}).leaderboard["selection"].tolist() == ["nested"] * 3
+
+
+def test_the_example_of_a_loop_runs(cli, tmp_path):
+    feature_table(tmp_path / "f.npz", spread=0.3)
+    (tmp_path / "experiment.toml").write_text(
+        'datasets.d = { use = "feature-table", path = "f.npz" }\n[pipelines.mine]'
+    )
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "own-loop.md").read_text(), re.DOTALL)[1], names)
+    assert names["results"].leaderboard["uf1"][0] > 0.9
