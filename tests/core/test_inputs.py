@@ -174,6 +174,8 @@ def test_an_adapter_of_the_pipeline_works_on_the_joined_inputs(run, tmp_path):
         ({"inputs": {"face": {}}, "sweep": {"inputs.face": ["keep", "none"]}}, 'sets every input to "none"'),
         ({"inputs": {"a": {"features": "lbp-top", "flow": "tvl1"}}}, 'inputs.a.flow: "lbp-top" reads frames'),
         ({"features": ["hoof", "lbp-top"], "augmenter": "mirror"}, 'reads frames, not flow (input "lbp-top")'),
+        ({"inputs": {"a": {"flow": "tvl1"}}, "sweep": {"flow": ["rlof", "tvl1"]}}, '"flow" reaches no input'),
+        ({"features": ["lbp-top", "hog-top"], "tune": {"flow.levels": [1, 2]}}, '"flow.levels" reaches no input'),
         ({"augmenter": ["mirror", "near-apex"]}, '"near-apex" reads the frames of real clips, so list it first'),
         (
             {"inputs": {"a": {"features": PLANES}, "b": {"features": "flow-image"}}, "classifier": "ststnet"},

@@ -1,6 +1,6 @@
 """Makes a study of an experiment. The quick checks come first, and reading the data last."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -18,11 +18,11 @@ from merbench.core.experiment.extra_data import check_extra_classes, check_pretr
 from merbench.core.experiment.folds import Split, Task, tasks_of
 from merbench.core.experiment.needs import check_needs
 from merbench.core.experiment.pipeline import Pipeline
-from merbench.core.experiment.reading import check_limit
+from merbench.core.experiment.reading import Experiment, check_limit
 from merbench.core.experiment.resolver import Resolver
 from merbench.core.experiment.selection_rules import INNER_FOLDS
 from merbench.core.experiment.study import Study
-from merbench.core.experiment.suitability import Until, check_savable, suited
+from merbench.core.experiment.suitability import Until, check_savable, check_searched, suited
 from merbench.core.experiment.variants import Variant, changed
 from merbench.core.experiment.views import View, samples_of_view
 from merbench.core.methods.stage import Stage
@@ -75,6 +75,7 @@ def study_of(
             samples, tasks, unused = _folded(data.samples, None if whole else protocol)
         views = {"": samples} | _other_views(samples, data, target)
         variants = _suited(variants, views, data, target, resolver, until=until)
+        _check_searches(experiment, variants)
         check_needs(variants, data, views)
         for own in views.values():
             _check_lengths(own)
@@ -162,6 +163,15 @@ def _suited(
         with located(f"{where}.keep"):
             _check_kept(variant, target)
     return changed(variants, checked)
+
+
+def _check_searches(experiment: Experiment, variants: list[Variant]) -> None:
+    pipelines, tables = defaultdict[str, list[Pipeline]](list), experiment.pipelines
+    for variant in variants:
+        pipelines[variant.pipeline] += variant.pipelines()
+    for name, own in pipelines.items():
+        with located(f"pipelines.{name}"):
+            check_searched(tables[name].sweep.keys | tables[name].tune.keys if own[1:] else (), own)
 
 
 def _check_kept(variant: Variant, target: Target) -> None:

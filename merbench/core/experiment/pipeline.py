@@ -21,6 +21,8 @@ from merbench.core.methods.traits import (
 )
 
 Slots = dict[str, tuple[Stage[Traits], ...]]
+# The keys of a pipeline that are the defaults of its inputs.
+INHERITED = ("preprocess", "spotter", "flow", "postflow", "features", "view", "span")
 _ALWAYS_LISTS = ("preprocess", "postflow", "adapter")
 
 

@@ -9,7 +9,7 @@ from merbench.core.data.errors import InputError, MethodError, located
 from merbench.core.experiment.choices import SLOTS, Choice
 from merbench.core.experiment.ensembles import with_ensembles
 from merbench.core.experiment.grids import Point
-from merbench.core.experiment.pipeline import Input, Pipeline
+from merbench.core.experiment.pipeline import INHERITED, Input, Pipeline
 from merbench.core.experiment.points import applied
 from merbench.core.experiment.reading import Experiment, VariantTable
 from merbench.core.experiment.schema import InputTable, PipelineTable
@@ -18,8 +18,6 @@ from merbench.core.methods.parameters import defaults_of, parameters_of
 from merbench.core.methods.registry import Entry, Registry
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import earlier_defaults
-
-_INHERITED = ("preprocess", "spotter", "flow", "postflow", "features", "view", "span")
 
 
 class Resolver:
@@ -101,8 +99,8 @@ class Resolver:
         if len({part.name for part in inputs}) < len(inputs):
             raise InputError(f"{where}.inputs: two of them have one name. Rename one.")
         if len(inputs) > 1 and classifier and classifier[0].traits.consumes == "inputs":
-            # Nothing is joined then, so the pipeline's adapter is the default of each input.
-            inputs, adapter = [replace(part, adapter=part.adapter or adapter) for part in inputs], ()
+            # Nothing is joined then, so the pipeline's adapter works on each input.
+            inputs, adapter = [replace(part, adapter=part.adapter + adapter) for part in inputs], ()
         return Pipeline(tuple(inputs), augmenter, adapter, classifier[0] if classifier else None)
 
     def _inputs(
@@ -110,7 +108,7 @@ class Resolver:
     ) -> Iterator[Input]:
         """One for each extractor."""
         own = given.model_fields_set
-        values = {key: value for key, value in table if key in _INHERITED} | {k: v for k, v in given if k in own}
+        values = {key: value for key, value in table if key in INHERITED} | {k: v for k, v in given if k in own}
         stages = {
             slot: self._steps(f"{where}.inputs.{name}" if slot in own else where, slot, values[slot])
             for slot in SLOTS
@@ -121,17 +119,17 @@ class Resolver:
             "view": values["view"],
             "span": values["span"],
             "weight": given.weight,
+            "inherited": frozenset(INHERITED if name or extractors[1:] else ()) - own,
             "exact_postflow": exact_postflow or ("postflow" in own | table.model_fields_set and not stages["postflow"]),
         }
         if len(extractors) < 2:
-            yield Input.of(stages, name=name, inherited=frozenset(_INHERITED if name else ()) - own, **details)
+            yield Input.of(stages, name=name, **details)
             return
         names = [extractor.name for extractor in extractors]
         for position, extractor in enumerate(extractors):
             part = extractor.name if names.count(extractor.name) == 1 else f"{extractor.name}-{position}"
             title = (f"{name}-{part}" if name else part).replace(".", "-")
-            shared = frozenset(_INHERITED) - {"features"}
-            yield Input.of(stages | {"features": (extractor,)}, name=title, inherited=shared, **details)
+            yield Input.of(stages | {"features": (extractor,)}, name=title, **details)
 
     def _steps(self, where: str, slot: str, choices: tuple[Choice, ...]) -> tuple[Stage[Any], ...]:
         with located(f"{where}.{slot}"):

@@ -1,12 +1,12 @@
 """Checks that a pipeline's stages suit the data, the target and each other."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 from merbench.core.data.errors import InputError, suggest
 from merbench.core.experiment.choices import SLOTS
-from merbench.core.experiment.pipeline import Input, Pipeline
+from merbench.core.experiment.pipeline import INHERITED, Input, Pipeline
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import LearnerTraits, PreprocessorTraits
 from merbench.core.targets.base import MeasuredTarget, Target
@@ -60,6 +60,16 @@ def suited(
     return pipeline
 
 
+def check_searched(keys: Iterable[str], pipelines: Sequence[Pipeline]) -> None:
+    """Refuse a key of ``sweep`` or ``tune`` that reaches no input, since rows would bear a name that isn't true."""
+    inputs = [part for pipeline in pipelines for part in pipeline.inputs]
+    for key in sorted(keys):
+        slot = key.partition(".")[0]
+        users = (not part.name or (slot in part.inherited and slot in part.slots() | part.details()) for part in inputs)
+        if slot in INHERITED and inputs and not any(users):
+            raise InputError(f'"{key}" reaches no input, since each has its own or none. Write inputs.NAME.{key}.')
+
+
 def check_savable(pipeline: Pipeline) -> None:
     """Refuse a pipeline that can't be saved as a model."""
     if pipeline.transductive:
@@ -89,7 +99,7 @@ def _suited_input(
         raise _missing(target.stage, f"this protocol scores {target.scored}")
     dropped: dict[str, Any] = {}
     for key, reason in _useless(part, form, target):
-        if key in part.inherited:
+        if key in part.inherited and key != "features":
             dropped[key] = () if key in ("preprocess", "postflow") else None
         elif key in part.slots() or key in part.details():
             raise InputError(f"{key}: {reason}. Remove this stage.")
