@@ -43,6 +43,7 @@ def test_a_loop_gives_the_row_that_the_same_method_gives_in_a_run(prepare, run, 
     columns = ["seed", "subject", "clip", "label", "prediction", "score_a", "score_c"]
     pd.testing.assert_frame_equal(theirs.predictions[columns], ours.predictions[columns], atol=1e-6)
     assert theirs.leaderboard["transductive"].all()
+    assert merbench.score(theirs.predictions)["uf1"] == pytest.approx(ours.leaderboard["uf1"][0])
     assert merbench.load(ours.folder).leaderboard["pipeline"].tolist() == ["p"]
     assert cli("report", "out").exit_code == 0
     assert (tmp_path / "out" / "report.md").read_text().count("## ") == 1

@@ -31,11 +31,15 @@ class Selection:
         return self._chosen[variant, split, seed] if len(variant.grid) > 1 else next(iter(variant.grid))
 
     def graph(
-        self, variant: Variant, point: str, split: Split, seed: int, keep: frozenset[str] = frozenset()
+        self, variant: Variant, point: str, split: Split, seed: int, keep: frozenset[str] | None = None
     ) -> FoldNode:
-        """Give the graph of one point. An ensemble's members are as they have chosen for that fold."""
+        """Give the graph of one point. An ensemble's members are as they have chosen for that fold.
+
+        In a trial `keep` is None. Otherwise a member also keeps what its own row does, so that both share one fit.
+        """
+        keep = None if keep is None else keep | variant.keep
         if isinstance(chosen := variant.grid[point], Pipeline):
-            return self._planner.graph(chosen, keep)
+            return self._planner.graph(chosen, keep or frozenset())
         members = tuple(self.graph(own, self.point(own, split, seed), split, seed, keep) for own in chosen.members)
         return MeanScores(members, names=tuple(member.pipeline for member in chosen.members))
 

@@ -67,7 +67,7 @@ class ModelMaker:
         earlier: list[Lineage],
     ) -> dict[str, Any]:
         """Adds its `states`, and to `earlier` the lineage of the weights that it started from."""
-        point = self._selection.point(variant, split, seed)
+        point, keep = self._selection.point(variant, split, seed), keep | variant.keep
         described: dict[str, Any] = {"pipeline": variant.pipeline, "tuned": point}
         if not isinstance(pipeline := variant.grid[point], Pipeline):
             members = (
