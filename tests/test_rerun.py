@@ -86,3 +86,13 @@ def test_another_file_is_refused(cli, tmp_path, text, expected):
     (tmp_path / "run.json").write_text(text)
     result = cli("run", "run.json")
     assert (result.exit_code, expected in result.stderr) == (2, True)
+
+
+def test_someone_elses_run_of_the_same_name_replaces_nothing(run, tmp_path):
+    mine, theirs = (
+        run(experiment(feature_table(tmp_path / f"{seed}.npz", seed=seed), p={"classifier": "knn"}), out)
+        for seed, out in enumerate(["mine", "theirs"])
+    )
+    for _ in range(2):
+        assert run(theirs.folder / "run.json", "mine").folder.name == "test-rerun"
+    assert merbench.load(mine.folder).run["data"] == mine.run["data"] != theirs.run["data"]

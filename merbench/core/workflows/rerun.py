@@ -13,6 +13,7 @@ from merbench.core.data.errors import InputError, count, located
 from merbench.core.experiment.reading import Experiment, parse_experiment
 from merbench.core.methods.registry import Registry
 from merbench.core.results.files import IDENTITY, Results, check_version, load
+from merbench.core.results.folders import ResultFolder
 
 _CLIP = [*IDENTITY, "seed", "dataset", "subject", "clip"]
 
@@ -47,7 +48,7 @@ class StoredRun:
         return cls(file, run, load(file.parent) if whole else None)
 
     def experiment(self, data: Mapping[str, str | Path], registry: Registry, out: Path) -> Experiment:
-        """Give the experiment as it was run. Its results never take the place of the stored ones."""
+        """Give the experiment as it was run. Its results never take the place of another run's."""
         with located(str(self.file)):
             try:
                 self._check_plugins(registry)
@@ -55,8 +56,16 @@ class StoredRun:
                 experiment = self._as_written(stored, data) if "written" in stored else self._as_resolved(stored, data)
             except (KeyError, TypeError, AttributeError) as error:
                 raise InputError(f"it is damaged, or was edited: {error!r}") from None
-        in_place = (out / experiment.name).resolve() == self.file.parent
-        return replace(experiment, name=f"{experiment.name}-rerun") if in_place else experiment
+        name = experiment.name
+        while self._holds_other_results(out / name):
+            name += "-rerun"
+        return replace(experiment, name=name)
+
+    def _holds_other_results(self, folder: Path) -> bool:
+        """Only an earlier repeat of this very file may be replaced."""
+        there = ResultFolder(folder).stored_run()
+        is_a_repeat = there and there.get("repeats", {}).get("of") == str(self.file)
+        return folder.resolve() == self.file.parent or (there is not None and not is_a_repeat)
 
     def differences(self, new: Results) -> list[str]:
         """List what differs: first the possible causes, and then the results."""
