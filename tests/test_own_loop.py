@@ -157,3 +157,13 @@ def test_an_export_that_fails_leaves_nothing(tmp_path):
     refused("the pipeline estimates none", experiment(TINY, p={"features": "lbp-top"}), "flow")
     refused("--input: name the one", experiment(TINY, p=BI_WOOF | {"features": ["hoof", "osf"]}), "features")
     assert not (tmp_path / "to").exists()
+
+
+def test_separate_exports_of_the_same_people_still_keep_them_apart(prepare, tmp_path):
+    def exported(camera):
+        plan = experiment(None, p=BI_WOOF) | {"datasets": {camera: TINY | {"camera": camera}}}
+        return merbench.export(plan, "features", tmp_path / camera, out=tmp_path / "out", jobs=1).dataset
+
+    datasets = {"hs": exported("HS"), "nir": exported("NIR") | {"role": "train"}}
+    fold = prepare(experiment(None, p={}) | {"datasets": datasets}).folds[0]
+    assert np.bincount(fold.subjects).tolist() == [12] * 3

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from merbench.core.data.clips import Array, Clip, Flow
-from merbench.core.data.errors import InputError, MethodError, located, suggest
+from merbench.core.data.errors import InputError, MethodError, located, some, suggest
 from merbench.core.data.samples import Sample
 from merbench.core.data.storage import safe_name, writing
 from merbench.core.engine.clip_jobs import ClipWork
@@ -71,6 +71,10 @@ def export(
     inputs = {part.key: part for part in next(row.variant.pipelines()).inputs}
     part = inputs[chosen("input", choices[2], inputs)]
     samples = [sample for sample in study.views[part.view].samples if sample.role == "test"]
+    if len({sample.subject is None for sample in samples}) > 1:
+        raise InputError("only some datasets have subjects, and one table can't hold both sorts. Export them apart.")
+    if extra := sorted({sample.domain for sample in study.samples if sample.role != "test"}):
+        options.progress.warn(f"{some(extra)} is only trained on, and is left out. Export it on its own.")
     with located(f"--stage {stage}"):
         node, costly = _nodes(stage, part, samples[0].form, session)
     with session.scheduler() as scheduler:
@@ -89,8 +93,15 @@ def export(
                 options.progress.warn("the files can't hold the clips' masks, so features made from them will differ")
     listing = to if single else to / TABLE
     if stage == "features":
-        return Exported(listing, len(samples), {"use": "feature-table", "path": str(to if single else to / FEATURES)})
-    return Exported(listing, len(samples), None if single else {"use": "manifest", "path": str(listing)})
+        dataset = {"use": "feature-table", "path": str(to if single else to / FEATURES)}
+    elif single or samples[0].subject is None:  # A manifest needs files and subjects.
+        return Exported(listing, len(samples), None)
+    else:
+        dataset = {"use": "manifest", "path": str(listing)}
+    groups = {sample.people for sample in samples}
+    return Exported(
+        listing, len(samples), dataset | ({"people": min(groups)} if len(groups) == 1 and all(groups) else {})
+    )
 
 
 def _nodes(stage: str, part: Input, form: str, session: Session) -> tuple[ClipNode, list[ClipNode]]:
@@ -121,7 +132,10 @@ def _values(session: Session, node: ClipNode, view: str, clips: int) -> Iterator
 
 
 def _names(samples: Sequence[Sample]) -> dict[str, list[str]]:
-    """A table can't say that two datasets show the same people. So such datasets become one, named by its group."""
+    """A table can't say that two datasets show the same people. So such datasets become one, named by its group.
+
+    That is safe also for a reader of the bare table, who doesn't know of ``people``.
+    """
     datasets = defaultdict(set)
     for sample in samples:
         datasets[sample.person].add(sample.dataset)
