@@ -1,6 +1,7 @@
 """Datasets that are only trained on, and the promise that no test label reaches a prediction by any of the new ways."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -117,12 +118,16 @@ def test_pretraining_teaches_a_network_what_its_own_clips_are_too_few_for(run, p
     assert "svm has no network, so it makes no use of many" in helped.run["notes"]
 
 
-def test_one_database_can_be_tested_and_pretrained_on(run, plugin, tmp_path):
+@pytest.mark.parametrize("people", [{}, {"people": "oulu"}])
+@pytest.mark.parametrize("column", [{}, {"dataset": ["casme2"] * 24}])
+def test_one_database_can_be_tested_and_pretrained_on(run, plugin, tmp_path, column, people):
     X, y, subjects = blobs(subjects=4, clips=6)
     X = np.column_stack([np.arange(24) // 6, np.zeros(24), X])
-    np.savez(tmp_path / "f.npz", X=X, y=y, subject=subjects, dataset=["casme2"] * 24)
+    np.savez(tmp_path / "f.npz", X=X, y=y, subject=subjects, **column)
     table = {"use": "feature-table", "path": str(tmp_path / "f.npz")}
-    plan = experiment(None, p={"classifier": "spy"}) | {"datasets": {"a": table, "b": table | {"role": "pretrain"}}}
+    plan = experiment(None, p={"classifier": "spy"}) | {
+        "datasets": {"a": table | people, "b": table | {"role": "pretrain"}}
+    }
     assert len(run(plan, plugins=[plugin]).predictions) == 24
 
 
@@ -138,11 +143,26 @@ def test_extra_data_that_cannot_be_used_is_refused(run, plugin, tmp_path):
     refused("none is left to test on", test=datasets["test"] | {"role": "train"})
     refused("no pipeline has a network to pretrain", "svm")
     refused('fold "all/s3" can\'t pretrain', pretrain=datasets["pretrain"] | {"exclude": ["s4", "s5", "s6"]})
+    copied = shutil.copy(datasets["test"]["path"], tmp_path / "copy.npz")
+    anyone = feature_table(tmp_path / "anyone.npz", *blobs(features=8, seed=9)[:2]) | {"role": "train", "people": "all"}
+    refused("datasets.train: no fold can train on it", train=anyone)
     for role in ("train", "pretrain"):
-        refused("identical content", **{role: datasets["test"] | {"role": role, "people": "strangers"}})
+        refused("identical content", **{role: datasets["test"] | {"role": role, "people": "strangers", "path": copied}})
 
 
 def test_a_saved_model_knows_the_people_of_its_extra_data(plugin, tmp_path):
     plan = experiment(None, p={"classifier": "net"}) | {"datasets": tables(tmp_path)}
     header = merbench.fit(plan, out=tmp_path / "out", jobs=1, plugins=[plugin]).header
     assert (header["trained_on"]["people"], header["classes"]) == ([f"all/s{i}" for i in range(7)], ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("with_people", ["test", "train"])
+def test_one_person_has_one_code_in_both_tables_of_a_database(tmp_path, with_people):
+    datasets = {}
+    for seed, role in enumerate(["test", "train"]):
+        X, y, subjects = blobs(seed=seed)
+        np.savez(tmp_path / f"{role}.npz", X=X, y=y, subject=subjects, dataset=["db"] * 45)
+        datasets[role] = {"use": "feature-table", "path": str(tmp_path / f"{role}.npz"), "role": role}
+    datasets[with_people]["people"] = "oulu"
+    fold = merbench.prepare(experiment(None, p={}) | {"datasets": datasets}, out=tmp_path / "out", jobs=1).folds[0]
+    assert np.bincount(fold.subjects).tolist() == [18] * 4

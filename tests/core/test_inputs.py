@@ -176,6 +176,7 @@ def test_an_adapter_of_the_pipeline_works_on_the_joined_inputs(run, tmp_path):
         ({"features": ["hoof", "lbp-top"], "augmenter": "mirror"}, 'reads frames, not flow (input "lbp-top")'),
         ({"inputs": {"a": {"flow": "tvl1"}}, "sweep": {"flow": ["rlof", "tvl1"]}}, '"flow" reaches no input'),
         ({"features": ["lbp-top", "hog-top"], "tune": {"flow.levels": [1, 2]}}, '"flow.levels" reaches no input'),
+        ({"features": ["lbp-top", "hog-top"]}, '"flow" reaches no input, since none can use it'),
         ({"augmenter": ["mirror", "near-apex"]}, '"near-apex" reads the frames of real clips, so list it first'),
         (
             {"inputs": {"a": {"features": PLANES}, "b": {"features": "flow-image"}}, "classifier": "ststnet"},
@@ -225,3 +226,11 @@ def test_a_model_with_views_answers_as_its_fold_does(run, cli, tmp_path):
     np.save(tmp_path / "other.npy", other[18])
     printed = cli("predict", file, "x.npy", "--view", "second=other.npy", "--json").stdout
     assert f'"prediction": "{answers[0].label}"' in printed
+
+
+def test_a_view_of_flow_stands_beside_frames_that_their_dataset_preprocesses(run, tmp_path):
+    dataset = TINY | {"preprocess": {"use": "resize", "height": 40, "width": 32}}
+    exported = merbench.export(experiment(dataset, p=BI_WOOF), "flow", tmp_path / "flow", out=tmp_path / "out", jobs=1)
+    stored = {"view": "stored", "features": BI_WOOF["features"], "classifier": "svm"}
+    results = run(experiment(dataset | {"views": {"stored": exported.dataset}}, p=BI_WOOF, q=stored))
+    assert_allclose(*results.predictions["score_negative"].to_numpy().reshape(2, -1))

@@ -55,7 +55,9 @@ class Planner:
         self.study, self._device, self._salt = study, device, _salt()
         self._sources = {
             name: [
-                ClipSource(sample.id, sample.form, sample.content, content, study.data.own_steps(sample), sample.apex)
+                ClipSource(
+                    sample.id, sample.form, sample.content, content, study.data.own_steps(sample, name), sample.apex
+                )
                 for sample, content in zip(view.samples, view.contents, strict=True)
             ]
             for name, view in study.views.items()

@@ -14,7 +14,12 @@ from merbench.core.experiment.choices import Choice
 from merbench.core.experiment.contents import contents_of
 from merbench.core.experiment.copies import Copies, find_copies
 from merbench.core.experiment.dataset_tables import corpus_of
-from merbench.core.experiment.extra_data import check_extra_classes, check_pretraining, with_extra_data
+from merbench.core.experiment.extra_data import (
+    check_extra_classes,
+    check_extra_is_used,
+    check_pretraining,
+    with_extra_data,
+)
 from merbench.core.experiment.folds import Split, Task, tasks_of
 from merbench.core.experiment.needs import check_needs
 from merbench.core.experiment.pipeline import Pipeline
@@ -22,7 +27,7 @@ from merbench.core.experiment.reading import Experiment, check_limit
 from merbench.core.experiment.resolver import Resolver
 from merbench.core.experiment.selection_rules import INNER_FOLDS
 from merbench.core.experiment.study import Study
-from merbench.core.experiment.suitability import Until, check_savable, check_searched, suited
+from merbench.core.experiment.suitability import Until, check_keys_reach_an_input, check_savable, suited
 from merbench.core.experiment.variants import Variant, changed
 from merbench.core.experiment.views import View, samples_of_view
 from merbench.core.methods.stage import Stage
@@ -75,7 +80,7 @@ def study_of(
             samples, tasks, unused = _folded(data.samples, None if whole else protocol)
         views = {"": samples} | _other_views(samples, data, target)
         variants = _suited(variants, views, data, target, resolver, until=until)
-        _check_searches(experiment, variants)
+        _check_defaults(experiment, variants)
         check_needs(variants, data, views)
         for own in views.values():
             _check_lengths(own)
@@ -165,13 +170,13 @@ def _suited(
     return changed(variants, checked)
 
 
-def _check_searches(experiment: Experiment, variants: list[Variant]) -> None:
+def _check_defaults(experiment: Experiment, variants: list[Variant]) -> None:
     pipelines, tables = defaultdict[str, list[Pipeline]](list), experiment.pipelines
     for variant in variants:
         pipelines[variant.pipeline] += variant.pipelines()
     for name, own in pipelines.items():
         with located(f"pipelines.{name}"):
-            check_searched(tables[name].sweep.keys | tables[name].tune.keys if own[1:] else (), own)
+            check_keys_reach_an_input(tables[name], own)
 
 
 def _check_kept(variant: Variant, target: Target) -> None:
@@ -240,6 +245,7 @@ def _check_lengths(samples: list[Sample]) -> None:
 
 def _check_classes(samples: list[Sample], tasks: list[Task], target: TrainedTarget) -> None:
     check_extra_classes(samples)
+    check_extra_is_used([split for task in tasks for split in task.splits], samples)
     for task in tasks:
         trained = np.unique(np.concatenate([split.train for split in task.splits]))
         if reason := target.unlearnable([samples[i].label for i in trained]):

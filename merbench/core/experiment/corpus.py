@@ -65,8 +65,10 @@ class Corpus:
     # Whether some problem is one that skip_missing passes over. A doubtful spelling is not.
     skippable: bool = False
 
-    def own_steps(self, sample: Sample) -> tuple[Stage[PreprocessorTraits], ...]:
-        return self.sources[self.tables[sample.id]].preprocess
+    def own_steps(self, sample: Sample, view: str = "") -> tuple[Stage[PreprocessorTraits], ...]:
+        """Its dataset's `preprocess`. A view has that too, if the same reader gives it frames."""
+        source = self.sources[self.tables[sample.id]]
+        return source.preprocess if source.reader(view).target is source.stage.target and sample.form == "clip" else ()
 
     def groups(self, view: str, first: Sample) -> Array | None:
         """The region of each feature, if the view's `first` sample holds features and a dataset says."""
@@ -117,8 +119,15 @@ def gather(sources: Mapping[str, Source], *, videos: bool = False) -> Corpus:
                     left_out[sample.left_out].append(sample.id)
                 else:
                     by_database = tested == [name]
+                    sample = _beside_its_twin(sample, name, sources)
                     samples.append(replace(sample, domain=sample.dataset if by_database else name))
                     tables.append(name)
+    # A database that is tested on is one group of people, whatever its other table says.
+    groups = {name_key(s.dataset): s.people or s.dataset for s in samples if s.role == "test"}
+    for i, sample in enumerate(samples):
+        database = name_key(sample.dataset.removeprefix(f"{tables[i]}:"))
+        if sample.role != "test" and database in groups:
+            samples[i] = replace(sample, people=groups[database])
     skippable = any(sample.problem for sample in samples)
     with located("datasets"):
         distinct = [name for source in sources.values() for name in source.distinct]
@@ -146,6 +155,17 @@ def named(sample: Sample, source: Source, table: str) -> Sample:
         source=sample.source or dataset,
         role=source.role,
     )
+
+
+def _beside_its_twin(sample: Sample, table: str, sources: Mapping[str, Source]) -> Sample:
+    """Extra data from the very file that another table tests on shows that table's people."""
+    path = sources[table].stage.settings.get("path")
+    if sample.role != "test" and sample.dataset == table and path:
+        for name, other in sources.items():
+            if other.role == "test" and other.stage.settings.get("path") == path:
+                people = sample.people or other.people or other.stage.settings.get("people") or name
+                return replace(sample, people=people, source=sample.source or name)
+    return sample
 
 
 def listed(stage: Stage[DatasetTraits], *, videos: bool) -> tuple[list[Sample], dict[str, int]]:

@@ -70,10 +70,10 @@ def _view(
     options: dict[str, Any] = dict(given) if isinstance(given, Mapping) else {"path": given}
     if (use := options.pop("use", reader.use)) != reader.use:
         return resolver.stage("dataset", Choice(use, options))
-    if stage.traits.has_view_parameters and isinstance(options.get("path"), str | Path):
+    path = options.get("path")
+    place = resolver.experiment.folder / Path(path).expanduser() if isinstance(path, str | Path) else None
+    # A path that isn't there gets its message from the check of the parameters.
+    if stage.traits.has_view_parameters and place and place.exists():
         with stage.blamed(passing=(InputError,)):
-            options = (
-                dict(stage.build().view_parameters(resolver.experiment.folder / Path(options["path"]).expanduser()))
-                | options
-            )
+            options = dict(stage.build().view_parameters(place)) | options
     return resolver.stage("dataset", Choice(use, reader.options | options))

@@ -17,14 +17,17 @@ def with_extra_data(split: Split, extra: Array, samples: Sequence[Sample]) -> Sp
     """Give the split with those of the `extra` positions that it may use, each according to its role."""
     if not extra.size:
         return split
-    tested = {_person(samples[i]) for i in split.test}
+    tested = {person for i in split.test for person in _names(samples[i])}
     groups = {group for group, _ in tested}
-    allowed = []
-    for i in extra.tolist():
-        group, subject = person = _person(samples[i])
+
+    def may_be_tested(sample: Sample) -> bool:
         # Where either side doesn't tell its subjects apart, anyone of that group may be the one who is tested.
-        if not (person in tested or (group, None) in tested or (subject is None and group in groups)):
-            allowed.append(i)
+        return any(
+            (group, subject) in tested or (group, None) in tested or (subject is None and group in groups)
+            for group, subject in _names(sample)
+        )
+
+    allowed = [i for i in extra.tolist() if not may_be_tested(samples[i])]
     train, pretrain = (np.array([i for i in allowed if samples[i].role == r], np.intp) for r in ("train", "pretrain"))
     return replace(split, train=np.concatenate([split.train, train]), pretrain=pretrain)
 
@@ -47,5 +50,18 @@ def check_pretraining(split: Split, samples: Sequence[Sample], target: TrainedTa
         raise InputError(f'datasets: fold "{split.name}" can\'t pretrain, since without the people it tests, {reason}')
 
 
-def _person(sample: Sample) -> tuple[str, str | None]:
-    return loose(sample.people or sample.dataset), None if sample.subject is None else loose(sample.subject)
+def check_extra_is_used(splits: Sequence[Split], samples: Sequence[Sample]) -> None:
+    """Refuse a dataset for training of which no fold may use a clip."""
+    if tables := {sample.domain for sample in samples if sample.role == "train"}:
+        trained = np.unique(np.concatenate([split.train for split in splits]))
+        if unused := tables - {samples[i].domain for i in trained if samples[i].role == "train"}:
+            raise InputError(
+                f"datasets.{min(unused)}: no fold can train on it, since each of its clips may show someone whom the "
+                "fold tests. Give its clips their subjects, or remove it."
+            )
+
+
+def _names(sample: Sample) -> set[tuple[str, str | None]]:
+    """A person within each group that the clip belongs to. One database is one group, whatever `people` says."""
+    subject = None if sample.subject is None else loose(sample.subject)
+    return {(loose(group), subject) for group in (sample.people, sample.dataset, sample.source) if group}

@@ -22,8 +22,8 @@ Point = dict[str, Any]
 class Range(Table):
     """The numbers from `low` to `high`. They are whole numbers if both ends are."""
 
-    low: int | FiniteFloat
-    high: int | FiniteFloat
+    low: int | FiniteFloat = Field(description="a finite number")
+    high: int | FiniteFloat = Field(description="a finite number")
     log: bool = False
 
     @model_validator(mode="after")

@@ -25,7 +25,7 @@ def check_needs(variants: Iterable[Variant], data: Corpus, views: Mapping[str, S
     @cache
     def lacking(need: str, view: str) -> str | None:
         firsts = {sample.dataset: sample for sample in reversed(views[view])}.values()
-        unhelped = (s for s in firsts if not any(need in step.traits.provides for step in data.own_steps(s)))
+        unhelped = (s for s in firsts if not any(need in step.traits.provides for step in data.own_steps(s, view)))
         return next((sample.id for sample in unhelped if _lacks(sample, need)), None)
 
     for variant in variants:

@@ -61,6 +61,12 @@ def _few_seeds(seeds: list[int]) -> list[int]:
     return _without_repeats("seed", seeds)
 
 
+def _members(names: list[str]) -> list[str]:
+    if not names:
+        raise InputError("name at least one pipeline")
+    return _without_repeats("member", names)
+
+
 def _input_name(name: str) -> str:
     if not name or "." in name:
         raise InputError("an input's name can't be empty or hold a dot, since a sweep writes inputs.NAME.STAGE")
@@ -98,9 +104,7 @@ class PipelineTable(_ClipStages):
     inputs: dict[Annotated[str, AfterValidator(_input_name)], InputTable] = Field(default_factory=dict)
     augmenter: Steps = ()
     classifier: OneStep = ()
-    ensemble: Annotated[
-        list[str], BeforeValidator(_as_list), Field(min_length=1), AfterValidator(partial(_without_repeats, "member"))
-    ] = Field(default_factory=list)
+    ensemble: Annotated[list[str], BeforeValidator(_as_list), AfterValidator(_members)] = Field(default_factory=list)
     keep: Annotated[
         list[Annotated[Kept, BeforeValidator(partial(_one_of, "thing to keep", get_args(Kept)))]],
         BeforeValidator(_as_list),

@@ -1,12 +1,13 @@
 """Checks that a pipeline's stages suit the data, the target and each other."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 from merbench.core.data.errors import InputError, suggest
 from merbench.core.experiment.choices import SLOTS
 from merbench.core.experiment.pipeline import INHERITED, Input, Pipeline
+from merbench.core.experiment.schema import PipelineTable
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import LearnerTraits, PreprocessorTraits
 from merbench.core.targets.base import MeasuredTarget, Target
@@ -60,14 +61,27 @@ def suited(
     return pipeline
 
 
-def check_searched(keys: Iterable[str], pipelines: Sequence[Pipeline]) -> None:
-    """Refuse a key of ``sweep`` or ``tune`` that reaches no input, since rows would bear a name that isn't true."""
+def check_keys_reach_an_input(table: PipelineTable, pipelines: Sequence[Pipeline]) -> None:
+    """Refuse a key of a pipeline that has no effect, since its rows would claim a stage that never ran.
+
+    Parameters
+    ----------
+    table : PipelineTable
+    pipelines : sequence of Pipeline
+        Those at the points of its sweep and its tune. A command for one variant has only some.
+    """
     inputs = [part for pipeline in pipelines for part in pipeline.inputs]
-    for key in sorted(keys):
-        slot = key.partition(".")[0]
-        users = (not part.name or (slot in part.inherited and slot in part.slots() | part.details()) for part in inputs)
-        if slot in INHERITED and inputs and not any(users):
-            raise InputError(f'"{key}" reaches no input, since each has its own or none. Write inputs.NAME.{key}.')
+    if len(pipelines) < table.sweep.size * table.tune.size or not all(part.name for part in inputs):
+        return
+    for slot in INHERITED:
+        havers = [part for part in inputs if slot in part.slots() | part.details()]
+        searched = sorted(key for key in table.sweep.keys | table.tune.keys if key.partition(".")[0] == slot)
+        if searched and not any(slot in part.inherited for part in havers):
+            raise InputError(
+                f'"{searched[0]}" reaches no input, since each has its own or none. Write inputs.NAME.{searched[0]}.'
+            )
+        if dict(table)[slot] and not havers and any(slot in part.inherited for part in inputs):
+            raise InputError(f'"{slot}" reaches no input, since none can use it. Remove it.')
 
 
 def check_savable(pipeline: Pipeline) -> None:
