@@ -1,34 +1,37 @@
 """Makes a study of an experiment. The quick checks come first, and reading the data last."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from merbench.core.data.errors import InputError, count, essential, located
+from merbench.core.data.errors import InputError, essential, located
 from merbench.core.data.progress import Progress
 from merbench.core.data.samples import Sample
 from merbench.core.experiment import corpus
-from merbench.core.experiment.choices import Choice
 from merbench.core.experiment.contents import contents_of
 from merbench.core.experiment.copies import Copies, find_copies
 from merbench.core.experiment.dataset_tables import corpus_of
 from merbench.core.experiment.extra_data import (
     check_extra_classes,
     check_extra_is_used,
-    check_pretraining,
     with_extra_data,
 )
 from merbench.core.experiment.folds import Split, Task, tasks_of
 from merbench.core.experiment.needs import check_needs
-from merbench.core.experiment.pipeline import Pipeline
-from merbench.core.experiment.reading import Experiment, check_limit
+from merbench.core.experiment.reading import check_limit
 from merbench.core.experiment.resolver import Resolver
 from merbench.core.experiment.selection_rules import INNER_FOLDS
 from merbench.core.experiment.study import Study
-from merbench.core.experiment.suitability import Until, check_keys_reach_an_input, check_savable, suited
-from merbench.core.experiment.variants import Variant, changed
+from merbench.core.experiment.suitability import Until
+from merbench.core.experiment.variant_checks import (
+    check_defaults,
+    pretraining_notes,
+    suited_variants,
+    with_fallback_spotter,
+)
+from merbench.core.experiment.variants import Variant
 from merbench.core.experiment.views import View, samples_of_view
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import ProtocolTraits
@@ -79,8 +82,8 @@ def study_of(
         with essential("protocol"):
             samples, tasks, unused = _folded(data.samples, None if whole else protocol)
         views = {"": samples} | _other_views(samples, data, target)
-        variants = _suited(variants, views, data, target, resolver, until=until)
-        _check_defaults(experiment, variants)
+        variants = suited_variants(variants, views, data, target, resolver, until=until)
+        check_defaults(experiment, variants)
         check_needs(variants, data, views)
         for own in views.values():
             _check_lengths(own)
@@ -89,9 +92,9 @@ def study_of(
         notes = corpus.left_out_notes(left_out)
         if isinstance(target, TrainedTarget) and until != "clips":
             _check_classes(samples, tasks, target)
-            notes += _pretraining_notes(variants, samples, tasks, target) if until == "predictions" else []
+            notes += pretraining_notes(variants, samples, tasks, target) if until == "predictions" else []
         if not target.on_videos:
-            variants = _with_fallback_spotter(variants, views, resolver, notes)
+            variants = with_fallback_spotter(variants, views, resolver, notes)
         known = {
             name: View(own, contents_of(own, data, name, resolver.prints, progress)) for name, own in views.items()
         }
@@ -134,84 +137,6 @@ def _other_views(samples: list[Sample], data: corpus.Corpus, target: Target) -> 
         return {name: samples_of_view(name, samples, data, videos=target.on_videos) for name in names}
 
 
-def _suited(
-    variants: list[Variant],
-    views: Mapping[str, list[Sample]],
-    data: corpus.Corpus,
-    target: Target,
-    resolver: Resolver,
-    *,
-    until: Until,
-) -> list[Variant]:
-    # A view that no input reads is not listed, and its name is wanted only for a suggestion.
-    declared = (name for choice in resolver.experiment.datasets.values() for name in choice.options.get("views", ()))
-    forms = dict.fromkeys(declared, "") | {name: own[0].form for name, own in views.items()}
-    with essential("datasets"):
-        steps = {
-            view: [
-                resolver.stage("preprocess", Choice(name))
-                for name in dict.fromkeys(n for s in data.sources.values() for n in s.reader(view).traits.postflow)
-            ]
-            for view in views
-        }
-
-    def checked(variant: Variant, pipeline: Pipeline) -> Pipeline:
-        try:
-            return suited(pipeline, forms, target, steps, until)
-        except InputError as error:
-            raise InputError(f"pipelines.{variant.pipeline}.{error}") from None
-
-    for variant in variants:
-        where = f"pipelines.{variant.pipeline}"
-        if not isinstance(target, TrainedTarget) and variant.rule != "fixed":
-            raise InputError(f"{where}.tune: this protocol trains nothing, so nothing can be tuned. Use sweep.")
-        with located(f"{where}.keep"):
-            _check_kept(variant, target)
-    return changed(variants, checked)
-
-
-def _check_defaults(experiment: Experiment, variants: list[Variant]) -> None:
-    pipelines, tables = defaultdict[str, list[Pipeline]](list), experiment.pipelines
-    for variant in variants:
-        pipelines[variant.pipeline] += variant.pipelines()
-    for name, own in pipelines.items():
-        with located(f"pipelines.{name}"):
-            check_keys_reach_an_input(tables[name], own)
-
-
-def _check_kept(variant: Variant, target: Target) -> None:
-    if variant.keep and not isinstance(target, TrainedTarget):
-        raise InputError("this protocol trains nothing, so there is nothing to keep")
-    if "embeddings" in variant.keep and variant.members:
-        raise InputError("an ensemble has no embeddings. Keep those of its members.")
-    for pipeline in variant.pipelines() if "models" in variant.keep else ():
-        check_savable(pipeline)
-
-
-def _with_fallback_spotter(
-    variants: list[Variant], views: Mapping[str, list[Sample]], resolver: Resolver, notes: list[str]
-) -> list[Variant]:
-    unannotated = {name: [s.id for s in own if s.form == "clip" and s.apex is None] for name, own in views.items()}
-    if not any(unannotated.values()):
-        return variants
-    spotter, spotted = resolver.default("spotter"), {}
-
-    def with_fallback(_: Variant, pipeline: Pipeline) -> Pipeline:
-        inputs = list(pipeline.inputs)
-        for position, part in enumerate(inputs):
-            if unannotated[part.view] and part.needs_apex and not part.spotter:
-                inputs[position], spotted[part.view] = replace(part, fallback_spotter=spotter), unannotated[part.view]
-        return replace(pipeline, inputs=tuple(inputs))
-
-    variants = changed(variants, with_fallback)
-    if clips := list(dict.fromkeys(clip for own in spotted.values() for clip in own)):
-        notes.append(
-            f"{spotter.name} finds the apex of {count(len(clips), 'clip')} without an annotated one: "
-            + corpus.naming(clips, views[""], 20)
-        )
-    return variants
-
-
 def _copies(views: Mapping[str, View], tasks: list[Task], resolver: Resolver, progress: Progress) -> Copies:
     if not any(split.train.size for task in tasks for split in task.splits):
         return Copies([""] * len(views[""].samples), [])
@@ -250,31 +175,3 @@ def _check_classes(samples: list[Sample], tasks: list[Task], target: TrainedTarg
         trained = np.unique(np.concatenate([split.train for split in task.splits]))
         if reason := target.unlearnable([samples[i].label for i in trained]):
             raise InputError(f"datasets: in {task.name}, {reason}")
-
-
-def _pretraining_notes(
-    variants: list[Variant], samples: list[Sample], tasks: list[Task], target: TrainedTarget
-) -> list[str]:
-    """A baseline that can't pretrain may stand beside a network that does."""
-    if not (tables := [sample.domain for sample in samples if sample.role == "pretrain"]):
-        return []
-    able: dict[bool, dict[str, None]] = {True: {}, False: {}}
-    for variant in (variant for variant in variants if not variant.members):
-        for pipeline in variant.pipelines():
-            able[pretrains := bool(pipeline.classifier and pipeline.classifier.traits.pretrains)][variant.pipeline] = (
-                None
-            )
-            if pretrains and pipeline.transductive:
-                raise InputError(
-                    f"pipelines.{variant.pipeline}.adapter: a transductive adapter needs test clips, and pretraining "
-                    'has none. Use one that learns from the training side alone, such as "standardise".'
-                )
-    if not able[True] and not any(variant.broken for variant in variants):
-        raise InputError(
-            f"datasets.{tables[0]}.role: no pipeline has a network to pretrain. For a classifier such as the SVM, "
-            'write role = "train".'
-        )
-    for task in tasks:
-        for split in task.splits:
-            check_pretraining(split, samples, target)
-    return [f"{name} has no network, so it makes no use of {tables[0]}" for name in able[False]]
