@@ -16,6 +16,7 @@ from merbench.core.experiment import corpus
 from merbench.core.methods import contracts
 from merbench.core.targets.base import MeasuredTarget
 from merbench.core.targets.known import TARGETS
+from merbench.nn.rows import count, each
 from merbench.testing import inputs
 from merbench.testing.trials import Candidate, Failure, NotDeclared, contents
 
@@ -46,7 +47,7 @@ def takes_sample_weights(candidate: Candidate) -> None:
     _declared(candidate.traits.takes_weights)
     classifier, (X, y, test) = candidate.build(), candidate.inputs().values()
     candidate.call(classifier, "fit", X, y, sample_weight=np.linspace(0.5, 2, len(y)))
-    contracts.labels(candidate.call(classifier, "predict", test), inputs.count(test), y, "the predictions")
+    contracts.labels(candidate.call(classifier, "predict", test), count(test), y, "the predictions")
 
 
 def pauses_where_a_fit_would_end(candidate: Candidate) -> None:
@@ -206,7 +207,7 @@ def draws_its_pictures(candidate: Candidate) -> None:
 
 def _answers(candidate: Candidate, method: Any, test: Any) -> Array:
     use = candidate.traits.scorer or "predict" if candidate.kind == "classifier" else "transform"
-    return np.array(candidate.call(method, use, inputs.each(test, np.copy)))
+    return np.array(candidate.call(method, use, each(np.copy, test)))
 
 
 def _close(a: Array, b: Array) -> bool:

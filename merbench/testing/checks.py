@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Callable
-from operator import itemgetter
 
 import cloudpickle
 import numpy as np
@@ -12,6 +11,7 @@ from merbench.core.data.errors import describe
 from merbench.core.experiment import corpus, folds
 from merbench.core.methods import contracts
 from merbench.core.methods.traits import traits_of
+from merbench.nn.rows import each, take
 from merbench.testing import inputs
 from merbench.testing.capabilities import CAPABILITIES
 from merbench.testing.in_a_run import works_in_a_run
@@ -138,9 +138,9 @@ def answers_each_row_alone(candidate: Candidate) -> None:
     given, classifier = candidate.inputs(), candidate.build()
     together, test = candidate.answer(given, classifier), given["test"]
     with np.errstate(all="ignore"):
-        rows = (inputs.each(test, itemgetter([i])) for i in range(len(together)))
+        rows = (take(test, [i]) for i in range(len(together)))
         alone = np.concatenate([candidate.call(classifier, "predict", row) for row in rows])
-        crowd = inputs.each(test, lambda X: np.concatenate([X[::-1] * 5 + 5, X]))
+        crowd = each(lambda X: np.concatenate([X[::-1] * 5 + 5, X]), test)
         in_company = candidate.call(classifier, "predict", crowd)[len(together) :]
     if (alone != together).any() or (in_company != together).any():
         raise Failure(

@@ -1,6 +1,5 @@
 """The small inputs that the checks give to methods. A flat one has no texture, no motion and no variance."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -91,16 +90,6 @@ def _sides(shape: Shape, y: Array, rng: np.random.Generator, *, flat: bool) -> t
 def subjects_and_domains(rows: int) -> tuple[Array, Array]:
     """The codes of five people, who come from two databases."""
     return np.arange(rows) % 5, np.arange(rows) % 5 % 2
-
-
-def each(rows: Any, function: Callable[[Array], Array]) -> Any:
-    """Apply a function to an array of rows, or to that of each input."""
-    return {name: function(own) for name, own in rows.items()} if isinstance(rows, dict) else function(rows)
-
-
-def count(rows: Any) -> int:
-    """The number of rows, in an array or in each input."""
-    return len(next(iter(rows.values())) if isinstance(rows, dict) else rows)
 
 
 def two_cameras() -> list[Sample]:

@@ -29,6 +29,7 @@ from merbench.core.methods.registry import Entry
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import check_parameters, traits_of
 from merbench.core.targets.classes import CLASSES
+from merbench.nn.rows import count
 from merbench.testing import inputs
 
 Inputs = dict[str, Any]
@@ -236,7 +237,7 @@ class Candidate:
 
 def fold_of(given: Inputs) -> FoldRows:
     """The fold in which those training rows come first, and the test rows after them."""
-    rows, tested = len(given["y"]), inputs.count(given["test"]) if "test" in given else 0
+    rows, tested = len(given["y"]), count(given["test"]) if "test" in given else 0
     train, test = np.arange(rows), np.arange(rows, rows + tested)
     return FoldRows("check", CLASSES, train, test, given["y"], CLASS_NAMES, *inputs.subjects_and_domains(rows))
 

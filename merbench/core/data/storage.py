@@ -75,6 +75,25 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^\w.-]+|\.{2,}", "_", text)[:80].strip(".") or "_"
 
 
+class UniqueNames:
+    """Keeps files apart whose names differ only in letter case, or in what `safe_name` has replaced."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def claim(self, name: str) -> str:
+        """Return the name, with underscores added until no earlier one is like it.
+
+        Parameters
+        ----------
+        name : str
+        """
+        while name.casefold() in self._taken:
+            name += "_"
+        self._taken.add(name.casefold())
+        return name
+
+
 def named_file(text: str, folder: Path = Path()) -> Path | None:
     """The file or folder that a string names, for a constructor that doesn't annotate it as a `Path`."""
     if not text.strip("./\\") or not any(mark in text for mark in "./\\"):

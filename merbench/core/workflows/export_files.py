@@ -15,7 +15,7 @@ import pandas as pd
 from merbench.core.data.clips import Array, Clip, Flow
 from merbench.core.data.errors import MethodError
 from merbench.core.data.samples import Sample
-from merbench.core.data.storage import safe_name, writing
+from merbench.core.data.storage import UniqueNames, safe_name, writing
 from merbench.core.results.files import to_csv
 
 TABLE, FEATURES = "clips.csv", "features.npz"
@@ -60,13 +60,11 @@ class ClipFiles:
 
     def __init__(self, folder: Path | None, *, key_frames: bool) -> None:
         self.masked = False
-        self._folder, self._key_frames, self._taken = folder, key_frames, set[str]()
+        self._folder, self._key_frames, self._names = folder, key_frames, UniqueNames()
 
     def write(self, sample: Sample, value: Clip | Flow) -> dict[str, Any]:
-        name = "/".join(safe_name(part) for part in (sample.dataset, sample.subject, sample.clip) if part)
-        while name.casefold() in self._taken:  # Two names may differ only in their punctuation.
-            name += "_"
-        self._taken.add(name.casefold())
+        parts = (sample.dataset, sample.subject, sample.clip)
+        name = self._names.claim("/".join(safe_name(part) for part in parts if part))
         if self._folder:
             (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
             self.masked |= value.mask is not None

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from merbench.core.data.storage import safe_name
+from merbench.core.data.storage import UniqueNames, safe_name
 from merbench.core.engine.fold_jobs import FoldJob
 from merbench.core.evaluation.outcomes import Outcome
 from merbench.core.evaluation.selection import Selection
@@ -21,7 +21,7 @@ from merbench.core.workflows.session import Session
 def kept_files(session: Session, selection: Selection, outcomes: Sequence[Outcome]) -> dict[str, FileContent]:
     """Give them by their paths in the results' folder. Each is made only as it is written, since all may be large."""
     files: dict[str, FileContent] = {}
-    maker, taken = ModelMaker(session, selection), set[str]()
+    maker, names = ModelMaker(session, selection), UniqueNames()
 
     def model(variant: Variant, split: Split, seed: int) -> bytes:
         return maker.model(variant, split, seed).content()
@@ -29,10 +29,7 @@ def kept_files(session: Session, selection: Selection, outcomes: Sequence[Outcom
     for row in (outcome.row for outcome in outcomes if outcome.row.variant.keep):
         for seed in session.study.experiment.seeds:
             for split, job in zip(row.task.splits, selection.final_jobs(row, seed), strict=True):
-                name = f"{row_folder(row)}/seed{seed}-{safe_name(split.name)}"
-                while name.casefold() in taken:  # Two names may differ only in their punctuation.
-                    name += "_"
-                taken.add(name.casefold())
+                name = names.claim(f"{row_folder(row)}/seed{seed}-{safe_name(split.name)}")
                 if "models" in row.variant.keep:
                     files[f"models/{name}.merbench"] = partial(model, row.variant, split, seed)
                 if "embeddings" in row.variant.keep:
