@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from merbench.core.results.files import Results as Results
     from merbench.core.results.files import load as load
     from merbench.core.targets.class_scores import classification_scores as classification_scores
+    from merbench.nn.batches import Batch as Batch
     from merbench.nn.classifier import NetworkClassifier as NetworkClassifier
 
 __version__ = "0.1.0"
@@ -48,6 +49,7 @@ _HOMES = {
     "Adapted": "merbench.core.methods.interfaces",
     "Array": "merbench.core.data.clips",
     "Augmenter": "merbench.core.methods.interfaces",
+    "Batch": "merbench.nn.batches",
     "Classifier": "merbench.core.methods.interfaces",
     "Clip": "merbench.core.data.clips",
     "Context": "merbench.core.data.context",

@@ -3,8 +3,9 @@
 import numpy as np
 
 from merbench import Array, InputError
+from merbench.core.data.symmetry import PARTNERS_OF_68 as PARTNERS_OF_68
 
-# The landmarks of the left half of the 68-point layout, and the point that mirrors each.
+# The landmarks of the left half of the 68-point layout.
 _LEFT = {
     0: (0.02, 0.30), 1: (0.03, 0.42), 2: (0.05, 0.54), 3: (0.08, 0.65), 4: (0.13, 0.76), 5: (0.20, 0.85),
     6: (0.29, 0.92), 7: (0.39, 0.965), 8: (0.5, 0.98),
@@ -15,15 +16,10 @@ _LEFT = {
     48: (0.31, 0.735), 49: (0.38, 0.705), 50: (0.45, 0.688), 51: (0.5, 0.697), 57: (0.5, 0.805), 58: (0.44, 0.80),
     59: (0.37, 0.78), 60: (0.34, 0.737), 61: (0.45, 0.732), 62: (0.5, 0.735), 66: (0.5, 0.745), 67: (0.45, 0.742),
 }  # fmt: skip
-MIRROR = (
-    {i: 16 - i for i in range(8)} | {i: 43 - i for i in range(17, 22)} | {31: 35, 32: 34}
-    | {36: 45, 37: 44, 38: 43, 39: 42, 40: 47, 41: 46}
-    | {48: 54, 49: 53, 50: 52, 58: 56, 59: 55, 60: 64, 61: 63, 67: 65}
-)  # fmt: skip
 
 
 def _mean_shape() -> Array:
-    points = _LEFT | {right: (1 - _LEFT[left][0], _LEFT[left][1]) for left, right in MIRROR.items()}
+    points = _LEFT | {right: (1 - _LEFT[left][0], _LEFT[left][1]) for left, right in PARTNERS_OF_68.items()}
     return np.array([points[i] for i in range(68)])
 
 

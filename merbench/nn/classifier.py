@@ -12,33 +12,63 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import PositiveInt
 
 from merbench import Array, Context, InputError, pictures
+from merbench.nn.recipe import Recipe
 from merbench.nn.rows import Rows, Shape, count, each, shape_from_state, shape_of, shape_to_state, take
+from merbench.nn.schedules import STRETCHED
+from merbench.nn.validation import EarlyStopping, held_out
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import nn
 
-    from merbench.nn.training import Hardware, Trainer
+    from merbench.nn.hardware import Hardware
+    from merbench.nn.illustrations import Illustrator
+    from merbench.nn.training import Labels, Trainer
 
 
 @dataclass(kw_only=True)
-class NetworkClassifier:
-    """Subclass it and write `build`. It is trained with Adam for exactly `epochs`, and never sees a test label.
+class NetworkClassifier(Recipe):
+    """Subclass it and write `build`. It is trained as its parameters say, and never sees a test label.
 
     A subclass that declares ``consumes = "inputs"`` takes several inputs. Each `X` is then a dict by input name, and so
-    is the `shape` that `build` gets. The network always gets float32 tensors.
+    is the `shape` that `build` gets. The network always gets float32 tensors. To change the training itself, override
+    `loss`, `training_step`, `make_optimiser` or `make_schedule`.
 
     Parameters
     ----------
     epochs : int
-        The number of passes over the training rows.
+        The number of passes over the training rows. With `validation`, the most that there may be.
     batch_size : int
-    learning_rate, weight_decay : float
-        Those of Adam.
+    learning_rate : float
+        With a schedule, its highest value.
+    weight_decay : float
+        "adam" and "sgd" add it to the gradient, and "adamw" shrinks the weights directly.
+    optimiser : "adam", "adamw" or "sgd"
+    momentum : float
+        That of "sgd".
+    schedule : "constant", "cosine", "step" or "one-cycle"
+        How the learning rate changes, from batch to batch.
+    warmup_epochs : int
+        Over so many epochs the rate first rises. If it is 0, "one-cycle" rises over 30% of the training.
+    step_epochs, step_factor : int, float
+        "step" multiplies the rate by that factor, each time that so many epochs have passed.
     class_weight : "none" or "balanced"
         With "balanced", every class counts equally in the loss.
+    label_smoothing : float
+        This share of each label is spread evenly over all classes.
+    focal : float
+        The γ of the focal loss, in which easy rows count less. 0 gives the cross-entropy, and 2 is usual.
+    mirror : bool
+        In each epoch, show a random half of the clips as their mirror images.
+    jitter : float
+        Move each row's planes at random, by up to this share of their side.
+    mixup : float
+        The α of mixup, which blends pairs of rows and their losses. 0 is none, and 0.2 is usual.
+    validation : table, optional
+        Such as { subjects = 3, patience = 4 }. So many training subjects are held out, and the epoch with the lowest
+        loss on them is taken. With `patience`, the training stops after so many epochs without a lower one.
     precision : "auto" or "float32"
         "auto" trains in bfloat16 on a CPU that has it, if the class allows that.
     weights : Path, optional
@@ -48,10 +78,15 @@ class NetworkClassifier:
         The PCA picture shows epoch 0, these epochs and the last.
     pretrain_epochs : int, optional
         The number of passes over the datasets with role = "pretrain". By default it is `epochs`.
+
+    Attributes
+    ----------
+    network : nn.Module
+    subject_count, domain_count : int
+        How many codes `Batch.subjects` and `Batch.domains` can have. `build` may use them for a head of its own.
     """
 
     consumes: ClassVar[str] = "stacks"
-    staged: ClassVar[str | None] = "epochs"
     training_only: ClassVar[tuple[str, ...]] = ("weights",)
     check_parameters: ClassVar[dict[str, Any]] = {"epochs": 2}
     # Convolutions on a CPU are much quicker so, but the network must then use reshape() in place of view().
@@ -60,18 +95,16 @@ class NetworkClassifier:
     # two steps, strided 2-D over one pixel) a weight gradient of uninitialised memory.
     bfloat16: ClassVar[bool] = False
 
-    epochs: PositiveInt = 100
-    batch_size: PositiveInt = 64
-    learning_rate: PositiveFloat = 1e-4
-    weight_decay: NonNegativeFloat = 0.0
-    class_weight: Literal["none", "balanced"] | None = "none"
     precision: Literal["auto", "float32"] = "auto"
     weights: Path | None = None
     pca_epochs: tuple[PositiveInt, ...] = ()
     pretrain_epochs: PositiveInt | None = None
 
     network: nn.Module = field(init=False, repr=False, compare=False)
+    subject_count: int = field(default=0, init=False, repr=False, compare=False)
+    domain_count: int = field(default=0, init=False, repr=False, compare=False)
     _hardware: Hardware = field(init=False, repr=False, compare=False)
+    _illustrator: Illustrator | None = field(default=None, init=False, repr=False, compare=False)
     _pretrained: Mapping[str, Array] | None = field(default=None, init=False, repr=False, compare=False)
     _curve_prefix: str = field(default="", init=False, repr=False, compare=False)
 
@@ -86,20 +119,6 @@ class NetworkClassifier:
             The number of classes.
         """
         raise NotImplementedError("write build(self, shape, classes), which returns the nn.Module")
-
-    def loss(self, network: nn.Module, X: Any, y: Tensor) -> Tensor:
-        """The loss of each row of a batch. Their mean will do only while all rows have the same weight.
-
-        Parameters
-        ----------
-        network : nn.Module
-        X : tensor or dict of tensors
-        y : tensor
-            The position of each row's class among the logits.
-        """
-        from merbench.nn.training import cross_entropy
-
-        return cross_entropy(network, X, y)
 
     def trainer(self, X: Any, trainer_for: Callable[..., Trainer], context: Context) -> Trainer:
         """What `epochs` counts. Override it to train a part of the network first.
@@ -144,22 +163,26 @@ class NetworkClassifier:
         values : sequence of int
             The epochs to pause after, in rising order.
         """
-        from merbench.nn.weights import weights_of
-
+        if self.schedule in STRETCHED and list(values) != [self.epochs]:
+            raise ValueError(f'the schedule "{self.schedule}" depends on epochs, so one training serves one value')
         X, y, context = each(np.asarray, X), np.asarray(y), context or Context()
-        seed = int(context.rng.integers(2**31))
-        trainer = self._start(X, y, sample_weight, seed, context)
-        self._shown = (X, y, {0: weights_of(self.network)}) if context.illustrated else None
+        seed, labels = int(context.rng.integers(2**31)), self._labels(X, y, sample_weight, context)
+        self._check_augmentation(X, context)
+        trained: Array | slice = slice(None)
+        if self.validation_subjects:
+            trained, validated = held_out(y, self.validation_subjects, context)
+        trainer = self._start(take(X, trained), labels.of(trained), seed, context)
+        stopping = self._stopping(take(X, validated), labels.of(validated)) if self.validation_subjects else None
+        self._illustrator = self._new_illustrator(X, y) if context.illustrated else None
         for value in values:
-            while trainer.epochs_done < value:
-                with self._hardware.session(seed + 1 + trainer.epochs_done):
-                    loss = trainer.epoch()
-                self._epoch = trainer.epochs_done
-                # Two significant digits of the epoch keep a curve of thousands short.
-                if self._epoch % 10 ** max(len(str(self._epoch)) - 2, 0) == 0:
-                    context.log_metric(f"{self._curve_prefix}loss", loss, self._epoch)
-                if self._shown and self._epoch in self.pca_epochs:
-                    self._shown[2][self._epoch] = weights_of(self.network)
+            if stopping:
+                stopping.resume()
+            while trainer.epochs_done < value and not (stopping and stopping.is_over):
+                self._train_one_epoch(trainer, stopping, seed, context)
+            self._epoch = stopping.best_epoch if stopping else trainer.epochs_done
+            if stopping:
+                stopping.pause()
+                context.note_choice("epoch", self._epoch)
             yield value
 
     def pretrain(self, X: Rows, y: Array, context: Context | None = None) -> dict[str, Array]:
@@ -181,6 +204,7 @@ class NetworkClassifier:
 
         other = copy.copy(self)
         other.epochs, other._pretrained, other._curve_prefix = self.pretrain_epochs or self.epochs, None, "pretrain_"
+        other.validation = None
         # A subclass may prepare the rows in a fit() of its own, and that need not take a context.
         options: dict[str, Any] = {"context": context} if "context" in inspect.signature(other.fit).parameters else {}
         other.fit(X, y, **options)
@@ -207,8 +231,8 @@ class NetworkClassifier:
         context : Context, optional
             It gets the pictures, if the training's context was `illustrated`.
         """
-        if context and self._shown:
-            self._illustrate(X, context)
+        if context and self._illustrator:
+            self._illustrator.draw(self._as_trained(X), self._epoch, context)
         return self._classes[self.predict_scores(X).argmax(axis=1)]
 
     def predict_scores(self, X: Rows) -> Array:
@@ -231,7 +255,7 @@ class NetworkClassifier:
         network : nn.Module, optional
             The part. By default, the whole network.
         """
-        from merbench.nn.training import outputs
+        from merbench.nn.hardware import outputs
 
         network, X = (self.network, self._as_trained(X)) if network is None else (network, each(np.asarray, X))
         with self._hardware.session():
@@ -257,7 +281,8 @@ class NetworkClassifier:
         """The trained network, as plain arrays."""
         from merbench.nn.weights import weights_of, weights_to_state
 
-        return shape_to_state(self._shape) | {"classes": self._classes} | weights_to_state(weights_of(self.network))
+        sizes = {"classes": self._classes, "counts": np.array([self.subject_count, self.domain_count])}
+        return shape_to_state(self._shape) | sizes | weights_to_state(weights_of(self.network))
 
     def load_state(self, state: Mapping[str, Array]) -> None:
         """Become the trained classifier that was saved, on the CPU.
@@ -267,10 +292,11 @@ class NetworkClassifier:
         state : dict of arrays
             What `state` returned.
         """
-        from merbench.nn.training import Hardware
+        from merbench.nn.hardware import Hardware
         from merbench.nn.weights import set_weights, weights_from_state
 
-        self._shape, self._classes, self._shown = shape_from_state(state), state["classes"], None
+        self._shape, self._classes, self._illustrator = shape_from_state(state), state["classes"], None
+        self.subject_count, self.domain_count = map(int, state.get("counts", (0, 0)))
         self._hardware = Hardware(channels_last=self.channels_last)
         with self._hardware.session():
             network = self.build(copy.copy(self._shape), len(self._classes))
@@ -278,54 +304,110 @@ class NetworkClassifier:
         self.network = self._hardware.place(network)
 
     def estimate_seconds(self, X: Rows, y: Array, context: Context) -> float:
-        """The time of `fit`, from a few batches.
+        """The time of `fit`, from a few batches. With `validation` it may stop sooner.
 
         Parameters
         ----------
         X, y, context
             As in `fit`.
         """
-        rows = min(len(y), 3 * self.batch_size)
-        trainer = self._start(take(X, slice(rows)), y[:rows], None, 0, context)
+        rows = min(len(y), (6 if self.mirror else 3) * self.batch_size)
+        trainer = self._start(take(X, slice(rows)), self._labels(X, y, None, context).of(slice(rows)), 0, context)
         with self._hardware.session():
             trainer.epoch()
             began = time.perf_counter()
             trainer.epoch()
         return (time.perf_counter() - began) * len(y) / rows * self.epochs
 
-    def _start(self, X: Rows, y: Array, sample_weight: Array | None, seed: int, context: Context) -> Trainer:
-        from merbench.nn import training
+    def _labels(self, X: Rows, y: Array, sample_weight: Array | None, context: Context) -> Labels:
+        """Also settles the classes, and the numbers of subjects and domains."""
+        from merbench.nn.training import Labels
 
         if count(X) != len(y):
             raise ValueError(f"there are {count(X)} rows, and {len(y)} labels")
         self._classes, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-        self._shape, self._first_row = shape_of(X), each(np.copy, take(X, slice(1)))
-        self._hardware = training.Hardware(context.device, "float32", self.channels_last)
-        for label in self._classes[counts == 1]:
+        for label in self._classes[counts == (2 if self.mirror else 1)]:
             context.note(f'the class "{pictures.class_name(context, label)}" has one training sample')
+        # A subclass's own fit() may have added or dropped rows.
+        subjects, domains = (
+            np.full(len(y), -1) if own is None or len(own) != len(y) else np.asarray(own)
+            for own in (context.subjects, context.domains)
+        )
+        self.subject_count, self.domain_count = int(subjects.max()) + 1, int(domains.max()) + 1
         weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
+        return Labels(codes, subjects, domains, weights)
+
+    def _check_augmentation(self, X: Rows, context: Context) -> None:
+        if self.mirror and not (
+            context.mirrored and context.subjects is not None and len(context.subjects) == count(X)
+        ):
+            raise InputError(
+                "mirror: it isn't known what these planes mean, so they can't be mirrored. A run adds the mirror "
+                "images, and says so in the context. A fit() of your own must pass on that context, and all rows in "
+                "their order."
+            )
+        shapes = [own.shape[1:] for own in (X.values() if isinstance(X, Mapping) else [X])]
+        if self.jitter and not any(len(shape) > 2 and self.jitter * max(shape[-2:]) > 0.5 for shape in shapes):
+            raise InputError(
+                f"jitter = {self.jitter} would move nothing in rows of the shape {' and '.join(map(str, shapes))}. It "
+                "is a share of the side of a stack's planes, and moves them by whole pixels."
+            )
+
+    def _start(self, X: Rows, labels: Labels, seed: int, context: Context) -> Trainer:
+        from merbench.nn.hardware import Hardware, outputs
+        from merbench.nn.training import Trainer
+
+        self._shape, self._first_row = shape_of(X), each(np.copy, take(X, slice(1)))
+        self._hardware = Hardware(context.device, "float32", self.channels_last)
         with self._hardware.session(seed):
             self.network = self._hardware.place(self.build(copy.copy(self._shape), len(self._classes)))
             if self.precision == "auto" and context.precision != "float32" and self.bfloat16:
                 self._hardware = replace(self._hardware, precision=context.precision)
                 context.note(f"trained in {context.precision}")
-            # Lazy layers draw their weights in the first call, which `outputs` would make under the seed 0.
-            training.outputs(self.network, self._first_row, self._hardware)
-            if self.outputs(self._first_row).shape != (1, len(self._classes)):
+            # Lazy layers draw their weights in this first call, so it is made under the seed.
+            if outputs(self.network, self._first_row, self._hardware).shape != (1, len(self._classes)):
                 raise ValueError(f"the network must give {len(self._classes)} logits for each row, one for each class")
             self._set_initial_weights(context)
             self._hardware.place(self.network)
-            trainer_for = partial(
-                training.Trainer,
-                y=codes,
-                weights=weights / counts[codes] if self.class_weight == "balanced" else weights,
-                hardware=self._hardware,
-                batch_size=self.batch_size,
-                learning_rate=self.learning_rate,
-                weight_decay=self.weight_decay,
-                loss=self.loss,
-            )
-            return self.trainer(X, trainer_for, context)
+            labels = replace(labels, weights=self._row_weights(labels))
+            return self.trainer(X, partial(Trainer, labels=labels, hardware=self._hardware, recipe=self), context)
+
+    def _row_weights(self, labels: Labels) -> Array:
+        return labels.weights / np.bincount(labels.y)[labels.y] if self.class_weight == "balanced" else labels.weights
+
+    def _stopping(self, X: Rows, labels: Labels) -> EarlyStopping:
+        """Its loss is the plain cross-entropy, with the rows weighted as in the training."""
+        from scipy.special import log_softmax
+
+        def measure() -> float:
+            log_p = log_softmax(self.outputs(X).astype(np.float64), axis=1)[np.arange(len(labels.y)), labels.y]
+            return -float(np.average(log_p, weights=np.maximum(self._row_weights(labels), 1e-12)))
+
+        assert isinstance(self.validation, dict)
+        return EarlyStopping(self.network, measure, self.validation.get("patience"))
+
+    def _new_illustrator(self, X: Rows, y: Array) -> Illustrator:
+        from merbench.nn.illustrations import Illustrator
+        from merbench.nn.weights import weights_of
+
+        real = slice(len(y) // 2 if self.mirror else None)
+        start: dict[int, Mapping[str, Array]] = {0: weights_of(self.network)}
+        return Illustrator(self.network, self._hardware, self.batch_size, take(X, real), y[real], start)
+
+    def _train_one_epoch(self, trainer: Trainer, stopping: EarlyStopping | None, seed: int, context: Context) -> None:
+        from merbench.nn.weights import weights_of
+
+        with self._hardware.session(seed + 1 + trainer.epochs_done):
+            values = {"loss": trainer.epoch(), **trainer.curves}
+        epoch = trainer.epochs_done
+        if stopping:
+            context.log_metric("validation_loss", stopping.after_epoch(), epoch)
+        # Two significant digits of the epoch keep a curve of thousands short.
+        if epoch % 10 ** max(len(str(epoch)) - 2, 0) == 0:
+            for name, value in values.items():
+                context.log_metric(self._curve_prefix + name, value, epoch)
+        if self._illustrator and epoch in self.pca_epochs:
+            self._illustrator.snapshots[epoch] = weights_of(self.network)
 
     def _set_initial_weights(self, context: Context) -> None:
         from merbench.nn.weights import load_weights, set_fitting_weights, weights_from_state
@@ -345,8 +427,8 @@ class NetworkClassifier:
 
     def _tensors_of_classes(self) -> set[str]:
         """The names of the tensors whose shape follows the number of classes. A network may have several heads."""
+        from merbench.nn.hardware import outputs
         from merbench.nn.probes import last_layer
-        from merbench.nn.training import outputs
 
         with self._hardware.session():
             wider = self._hardware.place(self.build(copy.copy(self._shape), len(self._classes) + 1))
@@ -365,26 +447,6 @@ class NetworkClassifier:
             given = list(X) if isinstance(X, Mapping) else "one array"
             raise InputError(f"the network was trained on the inputs {list(shape)}, and it is given {given}")
         return {name: np.asarray(X[name]) for name in shape}
-
-    def _illustrate(self, test: Rows, context: Context) -> None:
-        from merbench.nn.probes import feature_maps
-        from merbench.nn.weights import set_weights, weights_of
-
-        assert self._shown
-        X, y, snapshots = self._shown
-        views = {}
-        # The present weights come last, so the network is left as it was.
-        for epoch, weights in (snapshots | {self._epoch: weights_of(self.network)}).items():
-            set_weights(self.network, weights)
-            views[f"Epoch {epoch}"] = (self.outputs(X), self.outputs(test))
-        names = [pictures.class_name(context, label) for label in y]
-        context.log_figure("pca", pictures.pca_views(views, names, "PCA of the network's output"))
-        with self._hardware.session():
-            maps = feature_maps(self.network, X, self._hardware)
-        if maps:
-            shown = {name: list(planes[:16]) for name, planes in list(maps.items())[:16]}
-            title = f"Feature maps of one {names[0]} training clip at epoch {self._epoch}"
-            context.log_figure("feature-maps", pictures.image_grid(shown, title, signed=False))
 
 
 def _first_few(names: Sequence[str]) -> str:

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from torch import Tensor, nn
 
 from merbench import Array
+from merbench.nn.hardware import Hardware, outputs
 from merbench.nn.rows import Rows, take
-from merbench.nn.training import Hardware, outputs
 
 
 def feature_maps(network: nn.Module, X: Rows, hardware: Hardware) -> dict[str, Array]:

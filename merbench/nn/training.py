@@ -1,7 +1,9 @@
-"""The PyTorch side of `merbench.NetworkClassifier`: devices and the training loop."""
+"""The training loop of `merbench.NetworkClassifier`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from merbench import Array, InputError
-from merbench.nn.rows import Rows, count, each, take
+from merbench.nn.batches import Batch, jittered, mixed
+from merbench.nn.hardware import Hardware
+from merbench.nn.recipe import Recipe
+from merbench.nn.rows import Rows, each, take
 
 # (the network, a batch as a tensor or a dict of them, its labels) → the loss of each row
 Loss = Callable[[nn.Module, Any, Tensor], Tensor]
@@ -19,136 +24,146 @@ _HALVE_FROM = 100_000
 
 
 @dataclass(frozen=True)
-class Hardware:
-    device: str = "cpu"
-    precision: str = "float32"
-    channels_last: bool = False
+class Labels:
+    """What is known about each training row, as in a `Batch`."""
 
-    @contextmanager
-    def session(self, seed: int = 0) -> Iterator[None]:
-        """Makes what happens inside repeatable, and leaves the caller's threads and generators as they were."""
-        device = self._checked()
-        threads = torch.get_num_threads()
-        # The runner has a process on each core, and the last bits of a sum depend on the number of threads.
-        torch.set_num_threads(1)
-        on_gpu = [device.index or 0] if device.type == "cuda" else []
-        # Unless told otherwise, cuDNN would round float32 to the ten bits of TF32.
-        convolutions = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-        try:
-            with torch.random.fork_rng(on_gpu), convolutions:
-                torch.manual_seed(seed)
-                yield
-        except (RuntimeError, TypeError) as error:
-            if "MPS" in str(error) and "out of memory" not in str(error):
-                raise InputError(f"Apple's GPU can't run this network. Use --device cpu. ({error})") from None
-            if "out of memory" not in str(error) and "allocate memory" not in str(error):
-                raise
-            raise InputError(
-                f"the {self.device} device ran out of memory. Lower batch_size, the input's size or --jobs"
-                + (", or use --device cpu." if device.type != "cpu" else ".")
-            ) from None
-        finally:
-            torch.set_num_threads(threads)
+    y: Array
+    subjects: Array
+    domains: Array
+    weights: Array
 
-    def autocast(self) -> AbstractContextManager[object]:
-        return torch.autocast("cpu", torch.bfloat16, enabled=self.precision == "bfloat16")
-
-    def tensor(self, X: Array) -> Tensor:
-        """A float32 copy on the device.
+    def of(self, rows: Array | slice) -> "Labels":
+        """Those of some rows.
 
         Parameters
         ----------
-        X : array of any numeric type
+        rows : positions or slice
         """
-        tensor = torch.tensor(np.ascontiguousarray(X, dtype=np.float32), device=self.device)
-        return tensor.contiguous(memory_format=torch.channels_last) if self.channels_last and X.ndim == 4 else tensor
-
-    def place(self, network: nn.Module) -> nn.Module:
-        """Move a network to the device. Call it again once its lazy layers have their weights.
-
-        Parameters
-        ----------
-        network : nn.Module
-        """
-        network = network.to(self.device)
-        if self.channels_last:
-            # Module.to() would fail on a 3-D convolution, which one of several inputs may have.
-            for tensor in (*network.parameters(), *network.buffers()):
-                if not nn.parameter.is_lazy(tensor) and tensor.ndim == 4:
-                    tensor.data = tensor.data.to(memory_format=torch.channels_last)
-        return network
-
-    def _checked(self) -> torch.device:
-        device = torch.device(self.device)
-        found = {"cpu": lambda: 1, "cuda": torch.cuda.device_count, "mps": torch.mps.device_count}[device.type]()
-        if (device.index or 0) >= found:
-            raise InputError(
-                f"there is no {self.device} device here: PyTorch {torch.__version__} finds {found or 'none'}. "
-                "Use --device cpu, or check the driver and PyTorch's build."
-            )
-        return device
-
-
-def cross_entropy(network: nn.Module, X: Any, y: Tensor) -> Tensor:
-    return nn.functional.cross_entropy(network(X).float(), y, reduction="none")
+        return Labels(self.y[rows], self.subjects[rows], self.domains[rows], self.weights[rows])
 
 
 class Trainer:
-    """Adam on shuffled batches, with all the data resident on the device. Use it inside `Hardware.session`."""
+    """Follows a recipe on shuffled batches, with all the data resident on the device. Use it in `Hardware.session`.
+
+    Parameters
+    ----------
+    network : nn.Module
+    X : array or dict of arrays
+        If the recipe has `mirror`, the second half of the rows are the mirror images of the first.
+    labels : Labels
+    hardware : Hardware
+    recipe : Recipe
+    loss : callable, optional
+        For an earlier phase of training. It replaces the recipe's step, and the rate is then constant.
+
+    Attributes
+    ----------
+    epochs_done : int
+    curves : dict
+        The last epoch's further values: each named loss, and the learning rate at its start if that has a schedule.
+    """
 
     def __init__(
-        self,
-        network: nn.Module,
-        X: Rows,
-        y: Array,
-        weights: Array,
-        hardware: Hardware,
-        *,
-        batch_size: int,
-        learning_rate: float,
-        weight_decay: float = 0.0,
-        loss: Loss = cross_entropy,
+        self, network: nn.Module, X: Rows, labels: Labels, hardware: Hardware, recipe: Recipe, loss: Loss | None = None
     ) -> None:
         self.epochs_done = 0
-        self._network, self._hardware, self._loss = network, hardware, loss
-        self._X, self._weights = each(hardware.tensor, X), hardware.tensor(weights / weights.mean())
-        self._has_weights = bool(np.ptp(weights))
-        self._y = torch.tensor(y, dtype=torch.int64, device=hardware.device)
+        self.curves: dict[str, float] = {}
+        self._network, self._hardware, self._recipe, self._loss = network, hardware, recipe, loss
+        self._X, self._weights = each(hardware.tensor, X), hardware.tensor(labels.weights / labels.weights.mean())
+        self._has_weights = bool(np.ptp(labels.weights))
+        self._y, self._subjects, self._domains = (
+            torch.tensor(codes, dtype=torch.int64, device=hardware.device)
+            for codes in (labels.y, labels.subjects, labels.domains)
+        )
+        self._clips, size = len(labels.y) // 2 if recipe.mirror else len(labels.y), recipe.batch_size
         # Batch normalisation can't take one row, so a last batch of one joins the batch before it.
-        self._starts = list(range(batch_size, len(y) - (batch_size > 1), batch_size))
-        learnt = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        dense = {layer.weight for layer in network.modules() if type(layer) is nn.Linear}
-        halved = [p for p in learnt if p in dense and p.numel() >= _HALVE_FROM and hardware.precision == "bfloat16"]
-        self._halved = {parameter: _Halved(parameter) for parameter in halved}
-        stepped = [self._halved[p].master if p in self._halved else p for p in learnt]
-        self._optimiser = torch.optim.Adam(stepped, learning_rate, weight_decay=weight_decay, fused=True)
+        self._starts = list(range(size, self._clips - (size > 1), size))
+        dense = (layer.weight for layer in network.modules() if type(layer) is nn.Linear)
+        large = dict.fromkeys(weight for weight in dense if weight.is_leaf and weight.numel() >= _HALVE_FROM)
+        self._halved = [_Halved(p) for p in large if p.requires_grad] if hardware.precision == "bfloat16" else []
+        self._optimiser = recipe.make_optimiser(network)
+        self._schedule = None if loss else recipe.make_schedule(self._optimiser, len(self._starts) + 1)
 
     def epoch(self) -> float:
         """One pass over the data. Returns its mean loss."""
         self._network.train()
-        total = torch.zeros((), device=self._hardware.device)
-        for rows in torch.randperm(len(self._y)).to(self._hardware.device).tensor_split(self._starts):
+        order, totals = torch.randperm(self._clips), defaultdict[str, Any](float)
+        if self._recipe.mirror:
+            order += self._clips * torch.randint(2, order.shape)
+        self.curves = {"learning_rate": float(self._optimiser.param_groups[0]["lr"])} if self._schedule else {}
+        batches = order.to(self._hardware.device).tensor_split(self._starts)
+        for number, rows in enumerate(batches):
+            progress = (self.epochs_done + number / len(batches)) / self._recipe.epochs
+            for name, loss in self._step(self._augmented(rows, progress)).items():
+                totals[name] += loss.detach() * len(rows)
+        self.epochs_done += 1
+        means = {name: total.item() / self._clips for name, total in totals.items()}
+        self.curves |= {f"{name}_loss": mean for name, mean in means.items() if name}
+        return finite_loss(sum(means.values()), f"epoch {self.epochs_done}")
+
+    def _augmented(self, rows: Tensor, progress: float) -> list[tuple[float, Batch]]:
+        known = (self._y[rows], self._subjects[rows], self._domains[rows], self._weights[rows])
+        batch = Batch(take(self._X, rows), *known, progress)
+        if self._recipe.jitter:
+            batch = jittered(batch, self._recipe.jitter)
+        return mixed(batch, self._recipe.mixup) if self._recipe.mixup else [(1, batch)]
+
+    def _step(self, parts: list[tuple[float, Batch]]) -> dict[str, Tensor]:
+        computed = []
+
+        def gradient() -> Tensor:
             self._network.zero_grad()
+            self._optimiser.zero_grad()
             with ExitStack() as stack:
-                for weight in self._halved.values():
+                for weight in self._halved:
                     stack.enter_context(weight.in_use())
                 with self._hardware.autocast():
-                    loss = self._weighted(self._loss(self._network, take(self._X, rows), self._y[rows]), rows)
-                loss.backward()
-            self._optimiser.step()
-            total += loss.detach() * len(rows)
-        self.epochs_done += 1
-        return finite_loss(total.item() / len(self._y), f"epoch {self.epochs_done}")
+                    computed.append(self._losses(parts))
+                total: Tensor = sum(computed[-1].values())
+                total.backward()
+            return total
 
-    def _weighted(self, losses: Tensor, rows: Tensor) -> Tensor:
-        if losses.shape[:1] == rows.shape:
-            return ((losses.flatten(1).mean(dim=1) if losses.ndim > 1 else losses) * self._weights[rows]).mean()
-        if self._has_weights or losses.numel() != 1:
+        self._optimiser.step(gradient)
+        if not computed:
+            raise InputError("the optimiser's step() must call the closure that it gets, which computes the gradient")
+        if self._schedule:
+            self._schedule.step()
+        if not self.epochs_done and not self._loss:
+            _check_criterion(self._recipe)
+        return computed[0]
+
+    def _losses(self, parts: list[tuple[float, Batch]]) -> dict[str, Tensor]:
+        losses = defaultdict[str, Any](float)
+        for share, batch in parts:
+            network = self._network
+            given = self._loss(network, batch.X, batch.y) if self._loss else self._recipe.training_step(network, batch)
+            for name, own in (given if isinstance(given, Mapping) else {"": given}).items():
+                losses[name] += share * self._weighted(own, batch.weights, is_named=bool(name))
+        return losses
+
+    def _weighted(self, losses: Tensor, weights: Tensor, *, is_named: bool) -> Tensor:
+        if losses.shape[:1] == weights.shape:
+            return ((losses.flatten(1).mean(dim=1) if losses.ndim > 1 else losses) * weights).mean()
+        # One of several losses may be about the whole batch, such as a distance between two databases.
+        if losses.numel() != 1 or (self._has_weights and not is_named):
             raise InputError(
-                f"loss() must return one value for each of the {len(rows)} rows, not the shape {tuple(losses.shape)}. "
-                "Otherwise class_weight and an adapter's weights can't count. Pass reduction=\"none\" to the loss."
+                f"loss() must return one value for each of the {len(weights)} rows, not the shape "
+                f"{tuple(losses.shape)}. Otherwise class_weight and an adapter's weights can't count. Pass "
+                'reduction="none" to the loss.'
             )
         return losses.mean()
+
+
+def _check_criterion(recipe: Recipe) -> None:
+    """Refuse a setting that a subclass's own loss would ignore. One that it declares itself is its own business."""
+    bases = type(recipe).__mro__
+    own = {name for base in bases[: bases.index(Recipe)] for name in inspect.get_annotations(base)}
+    for name in ("label_smoothing", "focal"):
+        if getattr(recipe, name) and name not in own and not recipe._criterion_was_called:
+            raise InputError(
+                f"{name} would have no effect, since the network has a loss of its own. Call "
+                f"self.criterion(logits, y) in that, or remove {name}."
+            )
 
 
 class _Halved:
@@ -158,34 +173,23 @@ class _Halved:
     """
 
     def __init__(self, parameter: Tensor) -> None:
-        self.master = parameter.detach()
         self._parameter = parameter
-        self._half = torch.empty_like(self.master, dtype=torch.bfloat16)
-        self._gradient = torch.empty_like(self.master)
+        self._half = torch.empty_like(parameter, dtype=torch.bfloat16)
+        self._gradient = torch.empty_like(parameter)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        self._parameter.data = self._half.copy_(self.master)
+        full = self._parameter.data
+        self._parameter.data = self._half.copy_(full)
         try:
             yield
         finally:
             half, self._parameter.grad = self._parameter.grad, None
-            self.master.grad = None if half is None else self._gradient.copy_(half)
-            self._parameter.data = self.master
+            self._parameter.data = full
+            self._parameter.grad = None if half is None else self._gradient.copy_(half)
 
 
 def finite_loss(loss: float, when: str) -> float:
     if not np.isfinite(loss):
         raise InputError(f"the loss turned NaN or infinite in {when}. Lower the learning rate, or normalise the input.")
     return loss
-
-
-def outputs(network: nn.Module, X: Rows, hardware: Hardware, batch_size: int = 64) -> Array:
-    """In evaluation mode and in float32, so that the answer for a row doesn't depend on the others."""
-    network.eval()
-    with torch.no_grad():
-        batches = (take(X, slice(i, i + batch_size)) for i in range(0, count(X), batch_size))
-        result = torch.cat([network(each(hardware.tensor, batch)).cpu() for batch in batches]).numpy()
-    if not np.isfinite(result).all():
-        raise InputError("the network's output turned NaN. Lower the learning rate, or normalise the input.")
-    return result

@@ -12,11 +12,12 @@ import numpy as np
 from merbench.core.cache.store import Cache
 from merbench.core.engine.clip_jobs import ClipJob, ClipWork
 from merbench.core.engine.fold_jobs import FoldJob, FoldWork
-from merbench.core.engine.nodes.augmenting import Augment
+from merbench.core.engine.nodes.augmenting import Augment, WithMirrorImages
 from merbench.core.engine.nodes.base import Caller
 from merbench.core.engine.nodes.joining import Collect
 from merbench.core.engine.nodes.per_clip import ClipNode, ClipSource
 from merbench.core.engine.nodes.per_fold import FoldNode, Gather
+from merbench.core.engine.nodes.predicting import Classify
 from merbench.core.engine.nodes.transforming import Adapt
 from merbench.core.engine.stacks import GivenRows
 from merbench.core.engine.workspace import Workspace
@@ -60,6 +61,8 @@ def _fold_job(node: FoldNode, given: Inputs) -> FoldJob:
     groups = REGIONS if isinstance(node, Adapt) else None
     gathers = {Gather(view=name): GivenRows(np.concatenate(both), groups) for name, both in sides.items()}
     inputs: tuple[FoldNode, ...] = tuple(gathers)
+    if isinstance(node, Classify) and node.traits.wants_mirror_images:
+        inputs = tuple(WithMirrorImages((gather, gather)) for gather in inputs)
     if isinstance(train, dict):
         inputs = (Collect(inputs, names=tuple(sides), weights=(1,) * len(sides)),)
     if isinstance(node, Augment) and node.stage:

@@ -29,7 +29,7 @@ from merbench.core.methods.registry import Entry
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import check_parameters, traits_of
 from merbench.core.targets.classes import CLASSES
-from merbench.nn.rows import count
+from merbench.nn.rows import count, each
 from merbench.testing import inputs
 
 Inputs = dict[str, Any]
@@ -115,11 +115,14 @@ class Candidate:
         return self._caller(instance, len(labels))(method, *args, **options)
 
     def _caller(self, instance: Any, rows: int) -> _Direct:
-        subjects, domains = inputs.subjects_and_domains(rows)
+        copies = 2 if self._wants_mirror_images else 1
+        subjects, domains = (np.tile(codes, copies) for codes in inputs.subjects_and_domains(rows // copies))
         context = Context(
             classes=CLASS_NAMES,
             subjects=subjects,
             domains=domains,
+            originals=np.arange(rows) < rows // copies,
+            mirrored=self._wants_mirror_images,
             groups=inputs.REGIONS.copy() if self.kind == "adapter" else None,
             uses=self.traits.uses_in_fold,
             illustrated=self.illustrated,
@@ -147,8 +150,18 @@ class Candidate:
                 X, y, _ = inputs.labelled_rows((28, 28, 2), flat=flat)
                 return {"X": X.astype(np.float32) - 1, "y": y}
             case ("adapter", _) | ("classifier", _):
-                return dict(zip(("X", "y", "test"), inputs.labelled_rows(self._row_shape(), flat=flat), strict=True))
+                return self._labelled_rows(self._row_shape(), flat=flat)
         return {"samples": inputs.two_cameras()} if self.kind == "protocol" else {}
+
+    @property
+    def _wants_mirror_images(self) -> bool:
+        return self.kind == "classifier" and self.traits.wants_mirror_images
+
+    def _labelled_rows(self, shape: Any, *, flat: bool = False) -> Inputs:
+        X, y, test = inputs.labelled_rows(shape, flat=flat)
+        if self._wants_mirror_images:
+            X, y = each(lambda rows: np.concatenate([rows, rows[..., ::-1]]), X), np.tile(y, 2)
+        return {"X": X, "y": y, "test": test}
 
     def _row_shape(self) -> Any:
         if self.kind == "adapter":
@@ -161,7 +174,7 @@ class Candidate:
     @cached_property
     def _usual_inputs(self) -> Any:
         """For a classifier that doesn't say which inputs it takes. If it fails on these, that may be their fault."""
-        X, y, _ = inputs.labelled_rows(inputs.USUAL_INPUTS)
+        X, y, _ = self._labelled_rows(inputs.USUAL_INPUTS).values()
         try:
             self.call(self.build(), "fit", X, y)
         except Exception as error:

@@ -10,6 +10,8 @@ import merbench
 from merbench import Context, InputError, create, pictures
 from merbench.core.results import tracking
 from merbench.nn import training
+from merbench.nn.hardware import Hardware, outputs
+from merbench.nn.recipe import Recipe
 from merbench.plugins.augmenter import gan_layers
 from merbench.plugins.classifier import shallow_layers
 
@@ -76,9 +78,8 @@ def test_the_trainer_takes_the_steps_of_a_plain_loop():
     networks = [nn.Sequential(nn.Flatten(), nn.Linear(32, 3)) for _ in range(2)]
     networks[1].load_state_dict(networks[0].state_dict())
     weights = np.array([1.0, 2, 5])
-    trainer = training.Trainer(
-        networks[0], X, y, weights[y], training.Hardware(), batch_size=9, learning_rate=0.01, weight_decay=0.1
-    )
+    recipe = Recipe(batch_size=9, learning_rate=0.01, weight_decay=0.1)
+    trainer = training.Trainer(networks[0], X, training.Labels(y, y, y, weights[y]), Hardware(), recipe)
     optimiser = torch.optim.Adam(networks[1].parameters(), 0.01, weight_decay=0.1)
     for _ in range(5):
         optimiser.zero_grad()
@@ -131,8 +132,6 @@ def test_workers_change_no_prediction_and_mlflow_gets_the_curve_and_the_pictures
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_float32_is_computed_in_float32(device):
-    from merbench.nn.training import Hardware, outputs
-
     X, layer = stacks(planes=64)[0], nn.Conv2d(64, 64, 3)
     exact = copy.deepcopy(layer).double()(torch.tensor(X).double()).detach().numpy()
     with (hardware := Hardware(device)).session():

@@ -141,6 +141,7 @@ class Cache:
             "arrays": sorted(stored.arrays),
             "notes": records.notes,
             "metrics": records.metrics,
+            "choices": records.choices,
             "figures": list(figures),
             "private": list(records.private_figures),
             "used": sorted(records.used),
@@ -165,6 +166,7 @@ class Cache:
                 if not arrays:
                     return Stored({}, records)
                 records.metrics = [(name, value, step) for name, value, step in header["metrics"]]
+                records.choices = header["choices"]
                 for i, name in enumerate(header["figures"]):
                     figures = records.private_figures if name in header["private"] else records.figures
                     figures[name] = archive[f"figure {i}"].tobytes()

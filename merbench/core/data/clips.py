@@ -10,6 +10,8 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from merbench.core.data.symmetry import mirrored_points
+
 Array = NDArray[Any]
 
 
@@ -99,6 +101,11 @@ class Clip:
         """A copy with (H, W) frames."""
         return self if isinstance(self.frames, np.ndarray) and self.frames.ndim == 3 else self.map(to_grey)
 
+    def mirrored(self) -> Clip:
+        """A copy with left and right swapped. Landmarks are dropped unless there are 68 or 5."""
+        landmarks = None if self.landmarks is None else mirrored_points(self.landmarks, self.frames[0].shape[1])
+        return self.replace(landmarks=landmarks, mask=_flipped(self.mask)).map(lambda frame: frame[:, ::-1].copy())
+
 
 @dataclass(frozen=True, eq=False)
 class Flow:
@@ -147,8 +154,18 @@ class Flow:
         """A copy with some fields changed."""
         return replace(self, **changes)
 
+    def mirrored(self) -> Flow:
+        """The flow of the mirrored frames, in which p changes sign. Landmarks are dropped unless there are 68 or 5."""
+        field = np.dstack([-self.p[:, ::-1], self.q[:, ::-1]])
+        landmarks = mirrored_points(self.landmarks, self.shape[1])
+        return Flow(field, strain=_flipped(self.strain), landmarks=landmarks, mask=_flipped(self.mask))
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.field, dtype=dtype, copy=copy)
+
+
+def _flipped(plane: Array | None) -> Array | None:
+    return None if plane is None else np.asarray(plane)[:, ::-1].copy()
 
 
 def to_grey(frame: Array) -> Array:

@@ -24,11 +24,13 @@ class Records:
     """What is cached with a result, and passed on to those that are made from it.
 
     `private_figures` may show a face, so they stay on this machine. `used` has the keys of the records of what the
-    methods used, and `random` says that one of them drew on the experiment's seed.
+    methods used, and `random` says that one of them drew on the experiment's seed. `choices` are what they chose inside
+    a fold, such as an epoch.
     """
 
     notes: list[str] = field(default_factory=list)
     metrics: list[tuple[str, float, int]] = field(default_factory=list)
+    choices: dict[str, str] = field(default_factory=dict)
     figures: dict[str, bytes] = field(default_factory=dict)
     private_figures: dict[str, bytes] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
@@ -43,6 +45,7 @@ class Records:
     def extend(self, other: Records) -> None:
         self.notes += other.notes
         self.metrics += other.metrics
+        self.choices |= other.choices
         self.figures |= other.figures
         self.private_figures |= other.private_figures
         self.inherit(other)
@@ -63,6 +66,11 @@ class Context:
     subjects, domains : int array or None
         Inside a fold, an anonymous code for the person and for the database of each training row. The codes count from
         0. They are -1 for a person who isn't known, and for an extra field that was made from no one row.
+    originals : bool array or None
+        Inside a fold, true for the training rows that may be validated on: the tested datasets' own clips. It is false
+        for extra data, an augmenter's fields and mirror images.
+    mirrored : bool
+        True if the second half of the training rows are the mirror images of the first half, in the same order.
     groups : int array or None
         Inside a fold, the facial region of each feature, where the extractor says.
     illustrated : bool
@@ -79,6 +87,8 @@ class Context:
         classes: Sequence[str] = (),
         subjects: Array | None = None,
         domains: Array | None = None,
+        originals: Array | None = None,
+        mirrored: bool = False,
         groups: Array | None = None,
         uses: Collection[str] = USES,
         records: Records | None = None,
@@ -88,6 +98,8 @@ class Context:
         self.classes = tuple(classes)
         self.subjects = subjects
         self.domains = domains
+        self.originals = originals
+        self.mirrored = mirrored
         self.origins: Array | None = None
         self.groups = groups
         self.illustrated = illustrated
@@ -131,6 +143,17 @@ class Context:
             For each extra field, the position of a training row.
         """
         self.origins = np.asarray(rows)
+
+    def note_choice(self, name: str, value: object) -> None:
+        """Say what was chosen inside this fold. It goes into the column ``chosen`` of ``predictions.csv``.
+
+        Parameters
+        ----------
+        name : str
+            Such as "epoch".
+        value : number or str
+        """
+        self.records.choices[self._qualified(name)] = str(value)
 
     def log_metric(self, name: str, value: float, step: int = 0) -> None:
         """Add a point to a curve in MLflow, which shows the mean over folds or clips."""

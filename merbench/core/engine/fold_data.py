@@ -26,6 +26,8 @@ class FoldRows:
         They are shuffled, since tables list clips class by class and their order would give the labels away.
     y, subjects, domains : int arrays
         The codes of the training rows.
+    extra : int
+        So many of the last training rows come from datasets that are only trained on.
     digest : str
         Of all this but the positions.
     pretraining : FoldRows or None
@@ -42,6 +44,7 @@ class FoldRows:
     domains: Array
     illustrated: bool = False
     digest: str = ""
+    extra: int = 0
     pretraining: FoldRows | None = None
 
 
@@ -53,6 +56,8 @@ class FoldData:
     ----------
     private : bool
         The rows may be pictures of faces.
+    mirrored : bool
+        The second half of the training rows are the mirror images of the first.
     groups : array or None
         The facial region of each feature.
     pairwise : pair of arrays, optional
@@ -70,6 +75,7 @@ class FoldData:
     domains: Array
     records: Records = field(default_factory=Records)
     private: bool = False
+    mirrored: bool = False
     groups: Array | None = None
     weights: Array | None = None
     pairwise: tuple[Array, Array] | None = None

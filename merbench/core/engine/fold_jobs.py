@@ -141,6 +141,8 @@ class FoldWork:
             classes=job.fold.classes,
             subjects=data.subjects.copy(),
             domains=data.domains.copy(),
+            originals=np.arange(len(data.y)) < len(job.fold.train) - job.fold.extra,
+            mirrored=data.mirrored,
             groups=None if data.groups is None else data.groups.copy(),
             illustrated=job.fold.illustrated,
             private=data.private,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from merbench.core.engine.nodes.augmenting import Augment, ExtractExtra
+from merbench.core.engine.nodes.augmenting import Augment, ExtractExtra, WithMirrorImages
 from merbench.core.engine.nodes.joining import Collect, Join
 from merbench.core.engine.nodes.per_clip import (
     ClipNode,
@@ -56,13 +56,13 @@ def flow_of(part: Input, *, beside: int = 0, timed: bool = False) -> ClipNode:
     return node
 
 
-def features_of(part: Input, *, derive_strain: bool = False) -> ClipNode:
+def features_of(part: Input, *, derive_strain: bool = False, mirrored: bool = False) -> ClipNode:
     """Give the node of what its extractor makes of each clip."""
     if part.features is None:
         return Start()
     source = _spanned(part) if part.consumes == "clip" else flow_of(part)
     filmed = (_spanned(part),) if part.features.traits.takes_clip else ()
-    return Extract((source, *filmed), part.features, derive_strain)
+    return Extract((source, *filmed), part.features, derive_strain, mirrored)
 
 
 def measured_node(part: Input, target: MeasuredTarget) -> ClipNode:
@@ -94,6 +94,8 @@ class Compiler:
         Whether the test rows' embeddings are wanted.
     derive_strain : bool
         Whether a saved model was trained beside extra fields.
+    trains : bool
+        False for a saved model, which has no training side to mirror.
     """
 
     target: TrainedTarget
@@ -102,6 +104,7 @@ class Compiler:
     saved_as: str | None = None
     embeds: bool = False
     derive_strain: bool = False
+    trains: bool = True
 
     def predictions(self, pipeline: Pipeline) -> FoldNode:
         """Give the node that answers for the test rows."""
@@ -137,22 +140,29 @@ class Compiler:
         """Give the node of one input's rows."""
         part = pipeline.inputs[position]
         extractor, prefix = part.features, f"input {position} " if part.name else ""
-        source = features_of(part, derive_strain=self.derive_strain or bool(pipeline.augmenter))
-        node: FoldNode = Gather(source=source, view=part.view, pictures=not extractor or part.consumes == "clip")
-        if pipeline.augmenter:
-            fields = Gather(source=flow_of(part), view=part.view)
-            others: list[FoldNode] = [
-                Gather(source=flow_of(part, beside=offset), view=part.view)
-                for offset in pipeline.augmenter[0].traits.apex_offsets
-            ]
-            for number, augmenter in enumerate(pipeline.augmenter):
-                others = [Augment((fields, *others), augmenter, number)]
-            node = ExtractExtra((node, others[0], fields), extractor)
+        node = self._extracted(pipeline, part)
+        if self.trains and pipeline.classifier and pipeline.classifier.traits.wants_mirror_images:
+            node = WithMirrorImages((node, self._extracted(pipeline, part, mirrored=True)))
         if extractor and extractor.traits.learns:
             node = FitFeatures((node,), extractor, place=self._place(f"{prefix}features"))
         elif extractor and extractor.traits.has_groups and self._asks_for_regions(pipeline):
             node = Regions((node,), extractor)
         return self._adapted(node, part.adapter, prefix)
+
+    def _extracted(self, pipeline: Pipeline, part: Input, *, mirrored: bool = False) -> FoldNode:
+        """What the extractor makes of the real clips, and of the augmenters' fields."""
+        source = features_of(part, derive_strain=self.derive_strain or bool(pipeline.augmenter), mirrored=mirrored)
+        node = Gather(source=source, view=part.view, pictures=not part.features or part.consumes == "clip")
+        if not pipeline.augmenter:
+            return node
+        fields = Gather(source=flow_of(part), view=part.view)
+        others: list[FoldNode] = [
+            Gather(source=flow_of(part, beside=offset), view=part.view)
+            for offset in pipeline.augmenter[0].traits.apex_offsets
+        ]
+        for number, augmenter in enumerate(pipeline.augmenter):
+            others = [Augment((fields, *others), augmenter, number)]
+        return ExtractExtra((node, others[0], fields), part.features, mirrored)
 
     def _adapted(self, node: FoldNode, adapters: tuple[Stage[AdapterTraits], ...], prefix: str) -> FoldNode:
         for position, adapter in enumerate(adapters):

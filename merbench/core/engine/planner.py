@@ -34,6 +34,7 @@ _SALTED = (
     "engine/nodes/*.py",
     "targets/*.py",
     "data/clips.py",
+    "data/symmetry.py",
     "methods/contracts.py",
     "methods/seeds.py",
 )
@@ -155,11 +156,11 @@ class Planner:
         y, classes = target.encode([sample.label for sample in samples])
         subjects = _anonymous([sample.person for sample in samples])
         domains = _anonymous([(sample.domain, sample.dataset) for sample in samples])
-        known = digest(name, illustrated, y.tolist(), classes, subjects.tolist(), domains.tolist())
+        extra = sum(sample.role != "test" for sample in samples)
+        known = digest(name, illustrated, y.tolist(), classes, subjects.tolist(), domains.tolist(), extra)
         # Methods expect a row to answer for, even where nothing is tested. That answer is thrown away.
-        return FoldRows(
-            name, target, train, test if test.size else train[:1], y, classes, subjects, domains, illustrated, known
-        )
+        test = test if test.size else train[:1]
+        return FoldRows(name, target, train, test, y, classes, subjects, domains, illustrated, known, extra)
 
 
 def _anonymous(names: Sequence[Hashable | None]) -> Array:

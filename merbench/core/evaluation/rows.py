@@ -110,9 +110,11 @@ class Evaluation:
         return outcome
 
     def _add_trained(self, outcome: Outcome, seed: int) -> None:
-        row, answers = outcome.row, []
-        for job in self._final[row, seed]:
+        row, answers, chosen = outcome.row, [], []
+        for job, split in zip(self._final[row, seed], row.task.splits, strict=True):
             stored = self._scheduler.fold(job)
+            own = (f"{name}={value}" for name, value in stored.records.choices.items())
+            chosen.append(", ".join(filter(None, [self.selection.point(row.variant, split, seed), *own])))
             answers.append((job.fold, stored.arrays))
             outcome.keys.append(job.key)
             if not outcome.points and "before" in stored.arrays:
@@ -122,7 +124,6 @@ class Evaluation:
             for clip in plan.jobs:
                 reports = outcome.reports.setdefault(f"seed {seed} clip {clip.clip.name}", Records())
                 reports.extend(self._scheduler.read(clip).records)
-        chosen = [self.selection.point(row.variant, split, seed) for split in row.task.splits]
         self._scorer.add_folds(outcome, seed, answers, chosen)
         if is_oracle(row.variant.rule):
             outcome.scores[seed] |= self._without_peeking(row, seed)

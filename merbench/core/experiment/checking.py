@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from merbench.core.data.errors import InputError, essential, located
+from merbench.core.data.errors import InputError, count, essential, located
 from merbench.core.data.progress import Progress
 from merbench.core.data.samples import Sample
 from merbench.core.experiment import corpus
@@ -109,6 +110,8 @@ def study_of(
             with located(f"pipelines.{variant.pipeline}.tune"):
                 for split in splits:
                     study.evidence(variant, split)
+        if until == "predictions":
+            _check_validation_subjects(study, splits)
     return study
 
 
@@ -153,6 +156,26 @@ def _check_size(variants: list[Variant], tasks: list[Task], seeds: int) -> None:
     per_fold = sum(len(v.grid) * INNER_FOLDS + 1 if v.rule == "nested" else len(v.grid) for v in variants)
     if (fits := per_fold * seeds * sum(len(task.splits) for task in tasks)) > MAX_FITS:
         raise InputError(f"pipelines: the experiment needs {fits:,} fits, and the limit is {MAX_FITS:,}. Split it up.")
+
+
+def _check_validation_subjects(study: Study, splits: list[Split]) -> None:
+    """A classifier that holds out subjects needs one more than those in every fit, the inner ones too."""
+
+    @cache
+    def people(split: Split) -> int:
+        trained = (study.samples[i] for i in split.train.tolist())
+        return len({sample.person for sample in trained if sample.role == "test"} - {None})
+
+    for variant in study.variants:
+        classifiers = (pipeline.classifier for pipeline in variant.pipelines() if pipeline.classifier)
+        if wanted := max((own.traits.validation_subjects for own in classifiers), default=0):
+            fewest = min((own for split in splits for own in (split, *study.evidence(variant, split))), key=people)
+            if wanted >= (there := people(fewest)):
+                cure = f"Hold out at most {there - 1}." if there > 1 else "Add subjects, or remove `validation`."
+                raise InputError(
+                    f"pipelines.{variant.pipeline}.classifier: validation holds out {count(wanted, 'subject')}, and "
+                    f'fold "{fewest.name}" trains on {count(there, "known subject")}. {cure}'
+                )
 
 
 def _check_lengths(samples: list[Sample]) -> None:

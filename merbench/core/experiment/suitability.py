@@ -58,6 +58,7 @@ def suited(
         raise _missing("classifier", "nothing predicts")
     elif until != "clips":
         _check_augmenters(pipeline, forms)
+        _check_mirror(pipeline, postflow)
     return pipeline
 
 
@@ -171,6 +172,23 @@ def _check_augmenters(pipeline: Pipeline, forms: Mapping[str, str]) -> None:
                     f'augmenter: "{part.features.name}" reads {reads}{whose}, and an augmenter makes single flows. '
                     "Remove this stage."
                 )
+
+
+def _check_mirror(pipeline: Pipeline, postflow: Mapping[str, Sequence[Stage[PreprocessorTraits]]]) -> None:
+    """A mirror image is made of a clip or a flow, before the extractor. So that must be there, and be true motion."""
+    for part in pipeline.inputs if pipeline.classifier and pipeline.classifier.traits.wants_mirror_images else ():
+        whose = f' (input "{part.name}")' if part.name else ""
+        if part.features is None:
+            raise InputError(
+                f"classifier: mirror: the data holds features already{whose}, and it isn't known what they mean. Give "
+                "it frames or flow, or set mirror = false."
+            )
+        steps = [own.name for own in part.postflow]
+        if lacking := [step.name for step in postflow[part.view] if step.name not in steps and part.consumes != "clip"]:
+            raise InputError(
+                f'classifier: mirror: without "{lacking[0]}"{whose}, this data\'s planes are not motion with a sign. '
+                "Keep that step under postflow, or set mirror = false."
+            )
 
 
 def _missing(slot: str, reason: str) -> InputError:

@@ -132,8 +132,18 @@ def _converted(name: str, value: Any, annotation: Any) -> Any:
         # In strict JSON mode a list may become a tuple and a string a path, but "5" and true are not numbers.
         return _adapter(annotation).validate_json(text, strict=True)
     except ValidationError as error:
-        wanted = dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in error.errors())
-        raise InputError(f"{name} = {text}: it should be {' or '.join(wanted)}") from None
+        raise InputError(f"{name} = {text}: {_what_is_wrong(value, error)}") from None
+
+
+def _what_is_wrong(value: Any, error: ValidationError) -> str:
+    problems = [(problem, str(problem["loc"][-1]) if problem["loc"] else "") for problem in error.errors()]
+    for problem, key in sorted(problems, key=lambda pair: pair[0]["type"] == "missing"):
+        if isinstance(value, Mapping) and problem["type"] in ("missing", "extra_forbidden"):
+            return f'it needs "{key}"' if problem["type"] == "missing" else f'it takes no "{key}"'
+        if isinstance(value, Mapping) and key in value:
+            return f"{key} should be {problem['msg'].removeprefix('Input should be ')}"
+    wanted = dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem, _ in problems)
+    return f"it should be {' or '.join(wanted)}"
 
 
 def _with_full_paths(name: str, value: Any, folder: Path) -> Any:

@@ -170,7 +170,10 @@ class AdapterTraits(LearnerTraits):
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifierTraits(LearnerTraits):
-    """`scorer` is the method that gives class scores, and `staged` the parameter whose values share one fit."""
+    """`scorer` is the method that gives class scores, and `staged` the parameter whose values share one fit.
+
+    It holds out so many `validation_subjects` of the training side.
+    """
 
     works_in_folds = True
 
@@ -181,6 +184,8 @@ class ClassifierTraits(LearnerTraits):
     reads_features: bool
     staged: str | None
     takes_weights: bool
+    wants_mirror_images: bool
+    validation_subjects: int
     embeds: bool
     pretrains: bool
     check_shape: Shape | dict[str, Shape] | None
@@ -199,6 +204,8 @@ class ClassifierTraits(LearnerTraits):
             "reads_features": declared.flag("reads_features", True),
             "staged": None if declared.is_bypassed("fit", by="fit_staged") else staged,
             "takes_weights": declared.takes("fit", "sample_weight"),
+            "wants_mirror_images": declared.flag("wants_mirror_images"),
+            "validation_subjects": declared.value("validation_subjects", int, 0, "a whole number"),
             "embeds": declared.offers("embed"),
             "pretrains": declared.offers("pretrain", "start_from"),
             "check_shape": declared.value("check_shape", Shape | dict[str, Shape], None, "a shape, or one by input"),

@@ -219,7 +219,7 @@ class Model:
             self._inputs.append(
                 _SavedInput(part, features, own["form"], own["frame_size"], tuple(own["feature_shape"]))
             )
-        compiler = Compiler(self._target, saved_as=prefix, derive_strain=described["derive_strain"])
+        compiler = Compiler(self._target, saved_as=prefix, derive_strain=described["derive_strain"], trains=False)
         return compiler.predictions(Pipeline(tuple(inputs), (), adapter, classifier))
 
     def _stages(self, described: Mapping[str, Any]) -> dict[str, tuple[Stage[Any], ...]]:

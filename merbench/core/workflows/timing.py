@@ -20,7 +20,7 @@ from merbench.core.engine.clip_jobs import ClipJob, ClipWork
 from merbench.core.engine.fold_data import FoldData, vectors
 from merbench.core.engine.fold_jobs import FoldJob, FoldWork, merged
 from merbench.core.engine.jobs import one_thread
-from merbench.core.engine.nodes.augmenting import Augment
+from merbench.core.engine.nodes.augmenting import Augment, WithMirrorImages
 from merbench.core.engine.nodes.joining import Collect, Join
 from merbench.core.engine.nodes.per_fold import Gather
 from merbench.core.engine.nodes.predicting import Classify, Pretrain, as_consumed
@@ -68,7 +68,7 @@ class Timing(FoldWork):
 
     def value(self, job: FoldJob) -> FoldData:
         """Give rows of the right shape. Whatever learns on the way is passed over."""
-        if isinstance(job.node, Collect | Join):
+        if isinstance(job.node, Collect | Join | WithMirrorImages):
             return job.node.compute(self, job)
         if not isinstance(job.node, Gather):
             return self.value(job.inputs[0])

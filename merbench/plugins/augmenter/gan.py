@@ -13,7 +13,7 @@ from merbench import Array, Context, InputError, pictures
 from merbench.motion import resize
 
 if TYPE_CHECKING:
-    from merbench.nn.training import Hardware
+    from merbench.nn.hardware import Hardware
     from merbench.plugins.augmenter.gan_training import Game
 
 SHOWN = 6
@@ -94,7 +94,7 @@ class _Adversarial:
         return fakes
 
     def _hardware(self, context: Context) -> Hardware:
-        from merbench.nn.training import Hardware
+        from merbench.nn.hardware import Hardware
 
         return Hardware(
             context.device, context.precision if self.precision == "auto" else "float32", channels_last=True

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from merbench import Array
-from merbench.nn.training import Hardware, finite_loss
+from merbench.nn.hardware import Hardware
+from merbench.nn.training import finite_loss
 from merbench.plugins.augmenter import gan_layers
 
 REPORT_EVERY = 50

@@ -67,9 +67,7 @@ class DTSCNN(NetworkClassifier):
         return deep_layers.TwoRates(shape, classes)
 
     def loss(self, network: nn.Module, X: Tensor, y: Tensor) -> Tensor:
-        from merbench.nn.training import cross_entropy
-
-        return cross_entropy(network.slow, X, y) + cross_entropy(network.fast, X, y)
+        return self.criterion(network.slow(X), y) + self.criterion(network.fast(X), y)
 
     def fit_staged(
         self,
@@ -152,5 +150,5 @@ class CNNLSTM(NetworkClassifier):
         rows, brief = min(len(y), self.batch_size), replace(self, frame_epochs=1)
         second_phase = NetworkClassifier.estimate_seconds(brief, X, y, context)
         began = time.perf_counter()
-        brief._start(take(X, slice(rows)), y[:rows], None, 0, context)
+        brief._start(take(X, slice(rows)), brief._labels(X, y, None, context).of(slice(rows)), 0, context)
         return second_phase + (time.perf_counter() - began) * len(y) / rows * self.frame_epochs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from merbench import Array
-from merbench.landmarks import MEAN_SHAPE, MIRROR
+from merbench.landmarks import MEAN_SHAPE, PARTNERS_OF_68
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,8 @@ def expression_field(face: Face, strengths: dict[int, tuple[float, float]]) -> A
     field = np.zeros((height, width, 2), np.float32)
     for number, sides in strengths.items():
         unit = ACTION_UNITS[number]
-        for landmark, mirror, strength in zip((unit.landmark, MIRROR[unit.landmark]), (1, -1), sides, strict=True):
+        pair = (unit.landmark, PARTNERS_OF_68[unit.landmark])
+        for landmark, mirror, strength in zip(pair, (1, -1), sides, strict=True):
             centre_x, centre_y = face.landmarks[landmark].tolist()
             bump = np.exp(-((x - centre_x) ** 2 + (y - centre_y) ** 2) / (2 * (unit.reach * width) ** 2))
             field += bump[..., None] * np.array([mirror * unit.direction[0], unit.direction[1]], np.float32) * strength

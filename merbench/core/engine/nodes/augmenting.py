@@ -11,8 +11,10 @@ import numpy as np
 from merbench.core.cache.store import Stored
 from merbench.core.data.clips import Array
 from merbench.core.data.context import Records
+from merbench.core.data.errors import MethodError
 from merbench.core.engine.fold_data import FoldData
 from merbench.core.engine.nodes.base import Caller
+from merbench.core.engine.nodes.per_clip import mirror_image
 from merbench.core.engine.nodes.per_fold import FoldNode
 from merbench.core.methods import contracts
 from merbench.core.methods.stage import Stage
@@ -75,21 +77,41 @@ class Augment(FoldNode):
 class ExtractExtra(FoldNode):
     """The real rows' features, followed by those of the extra fields. It reads those, and the real fields."""
 
+    mirrored: bool = False
+
+    def settings(self) -> list[Any]:
+        return [self.mirrored]
+
     def compute(self, work: FoldWork, job: FoldJob) -> FoldData:
+        assert self.stage
         data, extra, fields = work.value(job.inputs[0]), work.value(job.inputs[1]), job.inputs[2].stack
         assert fields
         data.records.extend(extra.records)
         # They borrow a training clip's landmarks and mask, or their features would come from other parts of the face.
         model, unreported = fields.member(job.fold.train[0], work.workspace), Records()
         with work.running(job, replace(data, records=unreported), "fakes") as run:
-            rows = [
-                contracts.features(run("extract", model.replace(field=field, strain=None))) for field in extra.train
-            ]
+            flows = (model.replace(field=field, strain=None) for field in extra.train)
+            seen = (mirror_image(flow, self.stage.traits) if self.mirrored else flow for flow in flows)
+            rows = [contracts.features(run("extract", flow)) for flow in seen]
             if any(row.shape != data.train.shape[1:] for row in rows):
                 raise contracts.InvalidOutput("it gives the fakes features of another shape")
         data.records.inherit(unreported)
         features = np.reshape(rows, (-1, *data.train.shape[1:])).astype(data.train.dtype)
         return _joined(data, replace(extra, train=features))
+
+
+@dataclass(frozen=True, eq=False)
+class WithMirrorImages(FoldNode):
+    """Its first input, with the training rows of its second below the own. Those are their mirror images."""
+
+    remembered = False
+
+    def compute(self, work: FoldWork, job: FoldJob) -> FoldData:
+        real, images = map(work.value, job.inputs)
+        if images.train.shape != real.train.shape:
+            raise MethodError("mirror: the extractor gives a clip's mirror image features of another shape")
+        real.records.inherit(images.records)
+        return replace(_joined(real, images), mirrored=True)
 
 
 def _joined(first: FoldData, *others: FoldData) -> FoldData:

@@ -16,7 +16,7 @@ from merbench.core.experiment.schema import Span
 from merbench.core.methods import contracts
 from merbench.core.methods.isolation.watching import Watched
 from merbench.core.methods.stage import Stage
-from merbench.core.methods.traits import ExtractorTraits, FlowTraits, PreprocessorTraits, SpotterTraits
+from merbench.core.methods.traits import ExtractorTraits, FlowTraits, PreprocessorTraits, SpotterTraits, Traits
 
 MAX_SEQUENCE_BYTES = 2**29
 
@@ -252,18 +252,23 @@ class Extract(ClipNode):
 
     Extra fields have no stored strain, and a classifier could tell them from real ones by that alone. So beside them,
     the real ones' is dropped too: `derive_strain`.
+
+    If it is `mirrored`, the extractor gets the mirror image. So whatever it computes is mirrored in the right way.
     """
 
     label, noun, stored = "features", "features", True
 
     stage: Stage[ExtractorTraits] | None = None
     derive_strain: bool = False
+    mirrored: bool = False
 
     def settings(self) -> list[Any]:
-        return [self.derive_strain]
+        return [self.derive_strain, self.mirrored]
 
     def compute(self, run: Caller, *values: Any) -> Array:
         assert self.stage
+        if self.mirrored:
+            values = tuple(mirror_image(value, self.stage.traits) for value in values)
         (source, *filmed), colour = values, self.stage.traits.colour
         if isinstance(source, Clip):
             source = _as_seen(source, colour=colour)
@@ -271,6 +276,18 @@ class Extract(ClipNode):
             source = source.replace(strain=None)
         options = {"clip": _as_seen(filmed[0], colour=colour).copy()} if filmed else {}
         return contracts.features(run("extract", source, **options))
+
+
+def mirror_image(value: Any, reader: Traits) -> Any:
+    """Mirror a clip, a flow or a list of flows for the stage that reads it."""
+    if isinstance(value, list):
+        return [mirror_image(flow, reader) for flow in value]
+    image = value.mirrored()
+    if "landmarks" in reader.needs and value.landmarks is not None and image.landmarks is None:
+        raise InputError(
+            f"mirror: it isn't known which of {len(value.landmarks)} landmarks are left and right. Give 68 or 5."
+        )
+    return image
 
 
 def _ends(clip: Clip, span: Span) -> tuple[int, int]:

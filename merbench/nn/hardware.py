@@ -1,0 +1,94 @@
+"""Where a network runs, and in which precision."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from merbench import Array, InputError
+from merbench.nn.rows import Rows, count, each, take
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str = "cpu"
+    precision: str = "float32"
+    channels_last: bool = False
+
+    @contextmanager
+    def session(self, seed: int = 0) -> Iterator[None]:
+        """Makes what happens inside repeatable, and leaves the caller's threads and generators as they were."""
+        device = self._checked()
+        threads = torch.get_num_threads()
+        # The runner has a process on each core, and the last bits of a sum depend on the number of threads.
+        torch.set_num_threads(1)
+        on_gpu = [device.index or 0] if device.type == "cuda" else []
+        # Unless told otherwise, cuDNN would round float32 to the ten bits of TF32.
+        convolutions = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+        try:
+            with torch.random.fork_rng(on_gpu), convolutions:
+                torch.manual_seed(seed)
+                yield
+        except (RuntimeError, TypeError) as error:
+            if "MPS" in str(error) and "out of memory" not in str(error):
+                raise InputError(f"Apple's GPU can't run this network. Use --device cpu. ({error})") from None
+            if "out of memory" not in str(error) and "allocate memory" not in str(error):
+                raise
+            raise InputError(
+                f"the {self.device} device ran out of memory. Lower batch_size, the input's size or --jobs"
+                + (", or use --device cpu." if device.type != "cpu" else ".")
+            ) from None
+        finally:
+            torch.set_num_threads(threads)
+
+    def autocast(self) -> AbstractContextManager[object]:
+        return torch.autocast("cpu", torch.bfloat16, enabled=self.precision == "bfloat16")
+
+    def tensor(self, X: Array) -> Tensor:
+        """A float32 copy on the device.
+
+        Parameters
+        ----------
+        X : array of any numeric type
+        """
+        tensor = torch.tensor(np.ascontiguousarray(X, dtype=np.float32), device=self.device)
+        return tensor.contiguous(memory_format=torch.channels_last) if self.channels_last and X.ndim == 4 else tensor
+
+    def place(self, network: nn.Module) -> nn.Module:
+        """Move a network to the device. Call it again once its lazy layers have their weights.
+
+        Parameters
+        ----------
+        network : nn.Module
+        """
+        network = network.to(self.device)
+        if self.channels_last:
+            # Module.to() would fail on a 3-D convolution, which one of several inputs may have.
+            for tensor in (*network.parameters(), *network.buffers()):
+                if not nn.parameter.is_lazy(tensor) and tensor.ndim == 4:
+                    tensor.data = tensor.data.to(memory_format=torch.channels_last)
+        return network
+
+    def _checked(self) -> torch.device:
+        device = torch.device(self.device)
+        found = {"cpu": lambda: 1, "cuda": torch.cuda.device_count, "mps": torch.mps.device_count}[device.type]()
+        if (device.index or 0) >= found:
+            raise InputError(
+                f"there is no {self.device} device here: PyTorch {torch.__version__} finds {found or 'none'}. "
+                "Use --device cpu, or check the driver and PyTorch's build."
+            )
+        return device
+
+
+def outputs(network: nn.Module, X: Rows, hardware: Hardware, batch_size: int = 64) -> Array:
+    """In evaluation mode and in float32, so that the answer for a row doesn't depend on the others."""
+    network.eval()
+    with torch.no_grad():
+        batches = (take(X, slice(i, i + batch_size)) for i in range(0, count(X), batch_size))
+        result = torch.cat([network(each(hardware.tensor, batch)).cpu() for batch in batches]).numpy()
+    if not np.isfinite(result).all():
+        raise InputError("the network's output turned NaN. Lower the learning rate, or normalise the input.")
+    return result

@@ -1,0 +1,140 @@
+"""How a network is trained: the settings that an experiment can give, and the hooks that a subclass can override."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from merbench.nn.batches import Batch
+from merbench.nn.schedules import STRETCHED, Schedule, rate_factor
+from merbench.nn.validation import Validation
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+    from torch.optim import Optimizer
+    from torch.optim.lr_scheduler import LRScheduler
+
+_HOOKS = ("make_optimiser", "make_schedule", "training_step")
+
+
+@dataclass(kw_only=True)
+class Recipe:
+    """The training half of `merbench.NetworkClassifier`, which explains the parameters."""
+
+    # A subclass's own hooks may depend on the length of the training, so its values of `epochs` are trained apart.
+    # It sets this to False if they use neither `epochs` nor `Batch.progress`.
+    hooks_read_epochs: ClassVar[bool] = True
+
+    epochs: PositiveInt = 100
+    batch_size: PositiveInt = 64
+    learning_rate: PositiveFloat = 1e-4
+    weight_decay: NonNegativeFloat = 0.0
+    optimiser: Literal["adam", "adamw", "sgd"] = "adam"
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    schedule: Schedule = "constant"
+    warmup_epochs: NonNegativeInt = 0
+    step_epochs: PositiveInt = 30
+    step_factor: Annotated[float, Field(gt=0, le=1)] = 0.1
+    class_weight: Literal["none", "balanced"] | None = "none"
+    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    focal: Annotated[float, Field(ge=0, le=10)] = 0.0
+    mirror: bool = False
+    jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    mixup: Annotated[float, Field(ge=0, le=100)] = 0.0
+    validation: Validation | Literal["none"] | None = None
+
+    _criterion_was_called: bool = field(default=False, init=False, repr=False, compare=False)
+
+    @property
+    def staged(self) -> str | None:
+        """One training serves several values of `epochs`, if a short one is the beginning of a long one."""
+        has_own_hooks = any(getattr(type(self), name) is not getattr(Recipe, name) for name in _HOOKS)
+        return None if self.schedule in STRETCHED or (has_own_hooks and self.hooks_read_epochs) else "epochs"
+
+    @property
+    def wants_mirror_images(self) -> bool:
+        """Whether the runner is to add the mirror image of each training row."""
+        return bool(self.mirror)
+
+    @property
+    def validation_subjects(self) -> int:
+        """How many training subjects it holds out."""
+        return self.validation["subjects"] if isinstance(self.validation, dict) else 0
+
+    def criterion(self, logits: Tensor, y: Tensor) -> Tensor:
+        """The cross-entropy of each row, with `label_smoothing` and `focal`.
+
+        Parameters
+        ----------
+        logits : (N, classes) tensor
+        y : (N,) tensor
+            The position of each row's class among the logits.
+        """
+        from torch.nn import functional
+
+        self._criterion_was_called = True
+        if not self.focal:
+            return functional.cross_entropy(logits.float(), y, reduction="none", label_smoothing=self.label_smoothing)
+        log_p, classes = logits.float().log_softmax(dim=1), logits.shape[1]
+        wanted = functional.one_hot(y, classes) * (1 - self.label_smoothing) + self.label_smoothing / classes
+        # Below a power of 1, the slope at 0 is infinite.
+        doubt = (-log_p.expm1()).clamp(min=1e-12)
+        return -(wanted * doubt**self.focal * log_p).sum(dim=1)
+
+    def loss(self, network: nn.Module, X: Any, y: Tensor) -> Tensor:
+        """The loss of each row of a batch. Their mean will do only while all rows have the same weight.
+
+        Parameters
+        ----------
+        network : nn.Module
+        X : tensor or dict of tensors
+        y : tensor
+            The position of each row's class among the logits.
+        """
+        return self.criterion(network(X), y)
+
+    def training_step(self, network: nn.Module, batch: Batch) -> Tensor | dict[str, Tensor]:
+        """The loss of each row of a batch, or several such losses by name, which are added up and each get a curve.
+
+        Override it for a loss that needs more than `loss` gets. The trainer weights the rows and takes the step.
+
+        Parameters
+        ----------
+        network : nn.Module
+        batch : Batch
+        """
+        return self.loss(network, batch.X, batch.y)
+
+    def make_optimiser(self, network: nn.Module) -> Optimizer:
+        """The optimiser for a network. Its ``step`` gets a closure, so it may compute the gradient more than once.
+
+        Parameters
+        ----------
+        network : nn.Module
+        """
+        from torch import optim
+
+        kinds = {"adam": optim.Adam, "adamw": optim.AdamW, "sgd": partial(optim.SGD, momentum=self.momentum)}
+        learnt = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        return kinds[self.optimiser](learnt, self.learning_rate, weight_decay=self.weight_decay, fused=True)
+
+    def make_schedule(self, optimiser: Optimizer, steps_per_epoch: int) -> LRScheduler | None:
+        """The scheduler, which is stepped after every batch, or None for a constant rate.
+
+        Parameters
+        ----------
+        optimiser : Optimizer
+            What `make_optimiser` gave.
+        steps_per_epoch : int
+            The number of batches in one epoch.
+        """
+        from torch.optim.lr_scheduler import LambdaLR
+
+        if self.schedule == "constant" and not self.warmup_epochs:
+            return None
+        steps, warmup, period = (n * steps_per_epoch for n in (self.epochs, self.warmup_epochs, self.step_epochs))
+        settings: dict[str, Any] = {"steps": steps, "warmup": warmup, "period": period, "decay": self.step_factor}
+        return LambdaLR(optimiser, partial(rate_factor, schedule=self.schedule, **settings))
