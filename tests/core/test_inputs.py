@@ -234,3 +234,8 @@ def test_a_view_of_flow_stands_beside_frames_that_their_dataset_preprocesses(run
     stored = {"view": "stored", "features": BI_WOOF["features"], "classifier": "svm"}
     results = run(experiment(dataset | {"views": {"stored": exported.dataset}}, p=BI_WOOF, q=stored))
     assert_allclose(*results.predictions["score_negative"].to_numpy().reshape(2, -1))
+
+
+def test_a_view_that_says_nothing_is_refused_and_not_taken_for_the_dataset_itself(run):
+    with pytest.raises(merbench.InputError, match=r"views.second: say where its data is, with --data data.second=PATH"):
+        run(experiment(TINY | {"views": {"second": {}}}, p=BI_WOOF | {"view": "second"}))

@@ -50,6 +50,8 @@ def _source(name: str, choice: Choice, resolver: Resolver, views: Collection[str
     for view, given in ours.views.items():
         if view in views:
             with located(f"views.{view}"):
+                if not given:  # It would silently be the dataset itself.
+                    raise InputError(f'say where its data is, with --data {name}.{view}=PATH or with {view} = "PATH"')
                 readers[view] = _view(given, reader, stage, resolver)
     return corpus.Source(
         stage,
