@@ -46,6 +46,7 @@ class Sample:
     clip : str
         Unique within the subject.
     label : str
+        A class or, with `units`, the action units that it shows, as in ``4+7`` or ``none``.
     content : Lazy, Clip, Flow or array of features
     dataset : str, optional
         The database that it comes from. By default, the name of its table in the experiment file.
@@ -53,6 +54,8 @@ class Sample:
         Names the group within which equal subject ids mean one person. By default, `dataset`.
     source : str, optional
         Says what the clips are, whatever their table is called, so that reports rank only like with like.
+    units : tuple of int
+        The action units that are to be predicted, in rising order. Without any, the label is a class.
     apex : float, optional
         The annotated apex, on the scale of the clip's `times`.
     true_flow : Lazy or Flow, optional
@@ -89,6 +92,7 @@ class Sample:
     dataset: str = ""
     people: str = ""
     source: str = ""
+    units: tuple[int, ...] = ()
     apex: float | None = None
     true_flow: Lazy | Flow | None = None
     synthetic: bool = False
