@@ -30,7 +30,7 @@ def main() -> bool:
         guesses = [own["prediction"], *(rng.permutation(own["prediction"]) for _ in range(1000))]
         uf1, *shuffled = (pooled_scores(confusion(own["label"], guess)[1])["uf1"] for guess in guesses)
         above = uf1 > (limit := np.percentile(shuffled, 99))
-        passed &= above or variant == "classifier=majority"
+        passed &= above or variant in ("classifier=majority", "classifier=always-present")
         print(f"{'ok  ' if above else 'MISS'} {uf1:.3f} against {limit:.3f}  {pipeline} {variant}")
     return passed
 

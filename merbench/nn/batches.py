@@ -20,7 +20,7 @@ class Batch:
     X : tensor or dict of tensors
         The rows, after `mirror`, `jitter` and `mixup`.
     y : tensor
-        The position of each row's class among the logits.
+        The position of each row's class among the logits. For several labels, 0 or 1 for each logit.
     subjects, domains : tensor
         A code for each row's person and database, from 0. It is -1 where that isn't known.
     weights : tensor

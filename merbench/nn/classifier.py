@@ -55,7 +55,7 @@ class NetworkClassifier(Recipe):
     step_epochs, step_factor : int, float
         "step" multiplies the rate by that factor, each time that so many epochs have passed.
     class_weight : "none" or "balanced"
-        With "balanced", every class counts equally in the loss.
+        With "balanced", every class counts equally in the loss, or each action unit's presence as much as its absence.
     label_smoothing : float
         This share of each label is spread evenly over all classes.
     focal : float
@@ -87,6 +87,9 @@ class NetworkClassifier(Recipe):
     """
 
     consumes: ClassVar[str] = "stacks"
+    # One network learns all action units. A subclass with a loss of its own must say so again, or gets a copy for each:
+    # PyTorch's cross-entropy would silently take a row of 0 and 1 for a soft class.
+    multilabel: ClassVar[bool] = True
     training_only: ClassVar[tuple[str, ...]] = ("weights",)
     check_parameters: ClassVar[dict[str, Any]] = {"epochs": 2}
     # Convolutions on a CPU are much quicker so, but the network must then use reshape() in place of view().
@@ -106,6 +109,7 @@ class NetworkClassifier(Recipe):
     _hardware: Hardware = field(init=False, repr=False, compare=False)
     _illustrator: Illustrator | None = field(default=None, init=False, repr=False, compare=False)
     _pretrained: Mapping[str, Array] | None = field(default=None, init=False, repr=False, compare=False)
+    _several: bool = field(default=False, init=False, repr=False, compare=False)
     _curve_prefix: str = field(default="", init=False, repr=False, compare=False)
 
     def build(self, shape: Any, classes: int) -> nn.Module:
@@ -139,7 +143,8 @@ class NetworkClassifier(Recipe):
         Parameters
         ----------
         X : (N, ...) array, or dict of them
-        y : (N,) array
+        y : (N,) or (N, labels) array
+            A class for each row, or 0 and 1 for each of several labels.
         sample_weight : (N,) array, optional
         context : Context, optional
         """
@@ -223,7 +228,7 @@ class NetworkClassifier(Recipe):
         self._pretrained = state
 
     def predict(self, X: Rows, context: Context | None = None) -> Array:
-        """The class with the highest score, for each row.
+        """The class with the highest score, for each row. For several labels, 1 where the logit is above 0.
 
         Parameters
         ----------
@@ -233,18 +238,19 @@ class NetworkClassifier(Recipe):
         """
         if context and self._illustrator:
             self._illustrator.draw(self._as_trained(X), self._epoch, context)
-        return self._classes[self.predict_scores(X).argmax(axis=1)]
+        scores = self.predict_scores(X)
+        return (scores > 0.5).astype(np.int64) if self._several else self._classes[scores.argmax(axis=1)]
 
     def predict_scores(self, X: Rows) -> Array:
-        """The softmax of the network's output.
+        """The softmax of the network's output or, for several labels, its sigmoid.
 
         Parameters
         ----------
         X : (N, ...) array, or dict of them
         """
-        from scipy.special import softmax
+        from scipy.special import expit, softmax
 
-        return softmax(self.outputs(X), axis=1)
+        return expit(self.outputs(X)) if self._several else softmax(self.outputs(X), axis=1)
 
     def outputs(self, X: Rows, network: nn.Module | None = None) -> Array:
         """The output of the trained network, or of a part of it.
@@ -282,6 +288,7 @@ class NetworkClassifier(Recipe):
         from merbench.nn.weights import weights_of, weights_to_state
 
         sizes = {"classes": self._classes, "counts": np.array([self.subject_count, self.domain_count])}
+        sizes["several"] = np.array(self._several)
         return shape_to_state(self._shape) | sizes | weights_to_state(weights_of(self.network))
 
     def load_state(self, state: Mapping[str, Array]) -> None:
@@ -297,6 +304,7 @@ class NetworkClassifier(Recipe):
 
         self._shape, self._classes, self._illustrator = shape_from_state(state), state["classes"], None
         self.subject_count, self.domain_count = map(int, state.get("counts", (0, 0)))
+        self._several = bool(state.get("several", False))
         self._hardware = Hardware(channels_last=self.channels_last)
         with self._hardware.session():
             network = self.build(copy.copy(self._shape), len(self._classes))
@@ -325,9 +333,13 @@ class NetworkClassifier(Recipe):
 
         if count(X) != len(y):
             raise ValueError(f"there are {count(X)} rows, and {len(y)} labels")
-        self._classes, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-        for label in self._classes[counts == (2 if self.mirror else 1)]:
-            context.note(f'the class "{pictures.class_name(context, label)}" has one training sample')
+        self._several = y.ndim == 2
+        if self._several:
+            self._classes, codes = np.arange(y.shape[1]), y
+        else:
+            self._classes, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+            for label in self._classes[counts == (2 if self.mirror else 1)]:
+                context.note(f'the class "{pictures.class_name(context, label)}" has one training sample')
         # A subclass's own fit() may have added or dropped rows.
         subjects, domains = (
             np.full(len(y), -1) if own is None or len(own) != len(y) else np.asarray(own)
@@ -370,18 +382,25 @@ class NetworkClassifier(Recipe):
             self._set_initial_weights(context)
             self._hardware.place(self.network)
             labels = replace(labels, weights=self._row_weights(labels))
+            if self._several and self.class_weight == "balanced":
+                counts = np.stack([len(labels.y) - labels.y.sum(axis=0), labels.y.sum(axis=0)])
+                self._label_weights = len(labels.y) / 2 / np.maximum(counts, 1)
             return self.trainer(X, partial(Trainer, labels=labels, hardware=self._hardware, recipe=self), context)
 
     def _row_weights(self, labels: Labels) -> Array:
-        return labels.weights / np.bincount(labels.y)[labels.y] if self.class_weight == "balanced" else labels.weights
+        balances = self.class_weight == "balanced" and not self._several
+        return labels.weights / np.bincount(labels.y)[labels.y] if balances else labels.weights
 
     def _stopping(self, X: Rows, labels: Labels) -> EarlyStopping:
         """Its loss is the plain cross-entropy, with the rows weighted as in the training."""
-        from scipy.special import log_softmax
+        import torch
+
+        plain = Recipe()
+        plain._label_weights = self._label_weights
 
         def measure() -> float:
-            log_p = log_softmax(self.outputs(X).astype(np.float64), axis=1)[np.arange(len(labels.y)), labels.y]
-            return -float(np.average(log_p, weights=np.maximum(self._row_weights(labels), 1e-12)))
+            losses = plain.criterion(torch.tensor(self.outputs(X)), torch.tensor(labels.y, dtype=torch.int64))
+            return float(np.average(losses.numpy(), weights=np.maximum(self._row_weights(labels), 1e-12)))
 
         assert isinstance(self.validation, dict)
         return EarlyStopping(self.network, measure, self.validation.get("patience"))

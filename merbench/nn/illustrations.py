@@ -43,9 +43,17 @@ class Illustrator:
                 trained, tested = (outputs(self.network, X, self.hardware, self.batch_size) for X in (self.X, test))
                 views[f"Epoch {own}"] = (trained, tested)
             maps = feature_maps(self.network, self.X, self.hardware)
-        names = [pictures.class_name(context, label) for label in self.y]
+        names = _names(self.y, context)
         context.log_figure("pca", pictures.pca_views(views, names, "PCA of the network's output"))
         if maps:
             shown = {name: list(planes[:16]) for name, planes in list(maps.items())[:16]}
             title = f"Feature maps of one {names[0]} training clip at epoch {epoch}"
             context.log_figure("feature-maps", pictures.image_grid(shown, title, signed=False))
+
+
+def _names(y: Array, context: Context) -> list[str]:
+    """Several labels make too many sets for a colour each, so the commonest label stands for them."""
+    if y.ndim == 1:
+        return [pictures.class_name(context, label) for label in y]
+    name = pictures.class_name(context, column := y.sum(axis=0).argmax())
+    return [name if present else f"no {name}" for present in y[:, column]]

@@ -47,6 +47,8 @@ class Recipe:
     validation: Validation | Literal["none"] | None = None
 
     _criterion_was_called: bool = field(default=False, init=False, repr=False, compare=False)
+    # With several labels, how much each counts where it is absent, and where it is present.
+    _label_weights: Any = field(default=(1.0, 1.0), init=False, repr=False, compare=False)
 
     @property
     def staged(self) -> str | None:
@@ -65,24 +67,21 @@ class Recipe:
         return self.validation["subjects"] if isinstance(self.validation, dict) else 0
 
     def criterion(self, logits: Tensor, y: Tensor) -> Tensor:
-        """The cross-entropy of each row, with `label_smoothing` and `focal`.
+        """The cross-entropy of each row, with `label_smoothing` and `focal`. For several labels, it is the binary one.
 
         Parameters
         ----------
         logits : (N, classes) tensor
-        y : (N,) tensor
-            The position of each row's class among the logits.
+        y : tensor
+            The position of each row's class among the logits. For several labels, 0 or 1 for each logit.
         """
-        from torch.nn import functional
+        from merbench.nn import losses
 
-        self._criterion_was_called = True
-        if not self.focal:
-            return functional.cross_entropy(logits.float(), y, reduction="none", label_smoothing=self.label_smoothing)
-        log_p, classes = logits.float().log_softmax(dim=1), logits.shape[1]
-        wanted = functional.one_hot(y, classes) * (1 - self.label_smoothing) + self.label_smoothing / classes
-        # Below a power of 1, the slope at 0 is infinite.
-        doubt = (-log_p.expm1()).clamp(min=1e-12)
-        return -(wanted * doubt**self.focal * log_p).sum(dim=1)
+        self._criterion_was_called, logits = True, logits.float()
+        options = {"smoothing": self.label_smoothing, "focal": self.focal}
+        if y.ndim == 1:
+            return losses.cross_entropy(logits, y, **options)
+        return losses.binary_cross_entropy(logits, y, logits.new_tensor(self._label_weights), **options)
 
     def loss(self, network: nn.Module, X: Any, y: Tensor) -> Tensor:
         """The loss of each row of a batch. Their mean will do only while all rows have the same weight.

@@ -32,7 +32,7 @@ def held_out(y: Array, number: int, context: Context) -> tuple[Array, Array]:
 
     Parameters
     ----------
-    y : (N,) array
+    y : (N,) or (N, labels) array
         The labels of the training rows.
     number : int
         How many subjects to draw.
@@ -53,17 +53,19 @@ def held_out(y: Array, number: int, context: Context) -> tuple[Array, Array]:
     if number >= len(known):
         raise InputError(f"validation: it holds out {number} subjects, and the training side has {len(known)}")
 
+    shown = y > 0 if y.ndim == 2 else y[:, None] == np.unique(y)
+
     def drawn() -> Array:
         out, taken = np.zeros(len(y), bool), 0
         for subject in context.rng.permutation(known):
             wider = out | (subjects == subject)
-            if np.isin(y[wider], y[~wider]).all():
+            if (shown[~wider].any(axis=0) == shown.any(axis=0)).all():
                 out, taken = wider, taken + 1
             if taken == number:
                 return out
         return np.zeros(len(y), bool)
 
-    out = max((drawn() for _ in range(_DRAWS)), key=lambda out: len(np.unique(y[out & originals])))
+    out = max((drawn() for _ in range(_DRAWS)), key=lambda out: shown[out & originals].any(axis=0).sum())
     if not out.any():
         raise InputError(
             f"validation: holding out {number} subjects would leave a class without a training row. Hold out fewer."

@@ -59,6 +59,7 @@ class Comparison:
     columns: dict[str, str]
     synthetic: bool
     board: pd.DataFrame
+    published_note: str = ""
     published_sweeps: list[published.Sweep] = field(default_factory=list)
 
     @property
@@ -131,7 +132,8 @@ def _key(entry: Entry) -> tuple[str, ...]:
     protocol, clips = run["experiment"]["protocol"], first[["source", "subject", "clip", "label"]].to_numpy()
     folds = pd.factorize(first["fold"])[0].astype(str)
     # Where nothing is trained, the protocol's settings are the scoring rule.
-    rule = "" if isinstance(entry.results.target, TrainedTarget) else repr(sorted(protocol.items()))
+    target = entry.results.target
+    rule = repr(target.describe() if isinstance(target, TrainedTarget) else sorted(protocol.items()))
     return protocol["use"], clips_digest(clips), run["trained_only"][entry.line["task"]], clips_digest([folds]) + rule
 
 
@@ -140,7 +142,8 @@ def _comparison(key: tuple[str, ...], entries: list[Entry]) -> Comparison:
     for entry in entries:
         if names[entry.name] > 1:
             entry.name += f" ({entry.results.folder.parent.name}/{entry.results.folder.name})"
-    known = published.matching(*key[:3])
+    tested = first.predictions[first.predictions["seed"] == first.predictions["seed"].iloc[0]]
+    known = published.matching(key[0], key[1], key[2], first.results.target, tested["source"].value_counts().to_dict())
     lines = [entry.line | {"name": entry.name, "entry": entry} for entry in entries]
     lines += [row | {"entry": None} for row in known.rows]
     board, columns = pd.DataFrame(lines).assign(task=""), first.results.run["columns"]
@@ -156,4 +159,6 @@ def _comparison(key: tuple[str, ...], entries: list[Entry]) -> Comparison:
     board["leads"] = ours & (ours.groupby(board["selection"].map(is_oracle)).cumsum() == 1)
     datasets = ", ".join(first.predictions["dataset"].unique())
     title = f"{known.title or datasets}: {first.line['task']}, {count(first.line['clips'], 'clip')}"
-    return Comparison(title, first.results.target, columns, bool(first.line["synthetic"]), board, known.sweeps)
+    return Comparison(
+        title, first.results.target, columns, bool(first.line["synthetic"]), board, known.note, known.sweeps
+    )

@@ -17,12 +17,13 @@ from merbench.core.evaluation.differences import differences
 from merbench.core.evaluation.uncertainty import LEVEL
 from merbench.core.experiment.selection_rules import is_oracle
 from merbench.core.results.folders import MARKER
+from merbench.core.targets.base import TrainedTarget
 from merbench.core.targets.class_scores import confusion
 from merbench.report import tables
 from merbench.report.comparisons import Comparison, Entry
 from merbench.report.curves import curve_svg
 from merbench.report.shading import MAX_LABELLED_CLASSES, shade
-from merbench.report.terminal import SYNTHETIC
+from merbench.report.terminal import SYNTHETIC, by_label
 
 # The details are shown for the best rows alone. Every row is in the leaderboard, and in the result files.
 DETAILED = 12
@@ -50,12 +51,14 @@ def html(comparisons: Sequence[Comparison]) -> str:
 def _section(comparison: Comparison) -> dict[str, Any]:
     entries = comparison.entries
     best = [entry for entry in entries[:DETAILED] if entry.tally]
+    several = isinstance(comparison.target, TrainedTarget) and comparison.target.multilabel
+    grids = [_pairwise(comparison), _by_database(comparison, best), _by_subject(best)]
     return {
         "comparison": comparison,
         "rankings": [_ranking(comparison, oracle, rows) for oracle, rows in comparison.rankings()],
         "more": len(entries) > DETAILED,
-        "grids": [grid for grid in (_pairwise(comparison), _by_database(comparison, best), _by_subject(best)) if grid],
-        "confusions": [grid for entry in best if (grid := _confusion(entry))],
+        "grids": [grid for grid in ([_by_label(comparison, best), *grids] if several else grids) if grid],
+        "confusions": [] if several else [grid for entry in best if (grid := _confusion(entry))],
         "sweeps": list(_sweeps(comparison)),
         "curves": [curve for entry in entries[:DETAILED] for curve in _curves(entry)],
         "settings": [
@@ -115,6 +118,23 @@ def _pairwise(comparison: Comparison) -> dict[str, Any] | None:
     return _grid("Pairwise tests", note, "", [str(j + 1) for j in range(1, len(p))], rows)
 
 
+def _by_label(comparison: Comparison, entries: list[Entry]) -> dict[str, Any] | None:
+    """The ranking score of each of several labels, below the number of clips that have it."""
+    target = comparison.target
+    if not entries or not entries[0].tally or not isinstance(target, TrainedTarget):
+        return None
+    scores = {
+        entry.name + ", oracle" * is_oracle(entry.line["selection"]): by_label(entry.part("scores"), target)
+        for entry in entries
+    }
+    published = comparison.board[comparison.board["entry"].isna()].to_dict("records")
+    scores |= {f"{row['name']}, published": row["by_part"] for row in published if row["by_part"]}
+    rows = [("Clips", [_cell(f"{clips:.0f}") for clips in entries[0].tally.counts[:, 0, 1].sum(axis=0)])]
+    rows += [(name, [_cell(f"{own[n]:.3f}", own[n]) for n in target.label_names]) for name, own in scores.items()]
+    note = "Each counts equally in the mean, however few clips have it."
+    return _grid(f"{target.titles[target.ranks_by]} of each {target.part}", note, "", target.label_names, rows)
+
+
 def _by_database(comparison: Comparison, entries: list[Entry]) -> dict[str, Any] | None:
     if not entries:
         return None
@@ -159,8 +179,9 @@ def _by_subject(entries: list[Entry]) -> dict[str, Any] | None:
         )
         for key, clips in first.groupby(by)
     ]
-    note = "Accuracy, since most subjects lack a class. The columns are: " + "; ".join(
-        f"{n}. {e.name}" for n, e in enumerate(entries, 1)
+    note = (
+        "The share of clips that are wholly right, since most subjects lack some label. The columns are: "
+        + "; ".join(f"{n}. {e.name}" for n, e in enumerate(entries, 1))
     )
     return _grid("By subject", note, "Subject", ["Clips", *map(str, range(1, len(entries) + 1))], rows) | {
         "folded": True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, get_args
@@ -15,7 +16,7 @@ from merbench.core.data.clips import Array, Flow
 from merbench.core.data.context import to_png
 from merbench.core.targets.class_scores import confusion
 from merbench.core.targets.classes import CLASSES
-from merbench.core.targets.known import TARGETS
+from merbench.core.targets.units import ActionUnits
 from merbench.report.comparisons import comparisons
 from merbench.report.confusion_picture import confusion_picture
 from merbench.report.page import html
@@ -43,7 +44,9 @@ class Illustrator:
         return html(comparisons([results]))
 
     def row(self, pending: PendingRun) -> dict[str, bytes]:
-        if TARGETS[pending.tags["evaluates"]] is not CLASSES:
+        if pending.tags["evaluates"] == ActionUnits.name:
+            return {"f1-of-each-unit.png": _unit_bars(pending)}
+        if pending.tags["evaluates"] != CLASSES.name:
             return {}
         lines = list(csv.DictReader(io.StringIO(pending.predictions)))
         classes, counts = confusion([line["label"] for line in lines], [line["prediction"] for line in lines])
@@ -104,6 +107,22 @@ class Illustrator:
             axes.set_title(_NINE[name], y=1)
         figure.suptitle(textwrap.fill(f"The nine components of {title}", 70), fontsize=11, parse_math=False)
         return to_png(figure)
+
+
+def _unit_bars(pending: PendingRun) -> bytes:
+    from matplotlib.figure import Figure
+
+    found = ((re.fullmatch(rf"{ActionUnits.part}/(.*)/f1", key), value) for key, value, _ in pending.metrics)
+    scores = {match[1]: value for match, value in found if match}
+    figure = Figure(figsize=(max(1 + 0.55 * len(scores), 5), 3.2), dpi=100)
+    figure.subplots_adjust(0.6 / figure.get_figwidth(), 0.1, 0.98, 0.82)
+    axes = figure.subplots()
+    axes.bar_label(axes.bar(list(scores), list(scores.values()), color="#083c82"), fmt="%.2f", fontsize=9)
+    axes.set(ylim=(0, 1.08), ylabel="F1")
+    axes.tick_params(labelsize=9)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.suptitle(textwrap.fill(pending.name[:120], 60), fontsize=11, parse_math=False)
+    return to_png(figure)
 
 
 def flow_colours(flow: Flow) -> tuple[Array, float]:

@@ -96,7 +96,12 @@ def _title(comparison: Comparison, oracle: bool) -> str:
 
 def _footnotes(comparison: Comparison) -> list[str]:
     sources = [f"({n}) {text}" for n, text in enumerate(citations(comparison), 1)]
-    return [*[SYNTHETIC] * comparison.synthetic, *not_tested(comparison), *sources]
+    return [
+        *[SYNTHETIC] * comparison.synthetic,
+        *not_tested(comparison),
+        *sources,
+        *filter(None, [comparison.published_note]),
+    ]
 
 
 def markdown(comparisons: Sequence[Comparison]) -> str:

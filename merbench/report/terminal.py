@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from merbench.core.results.files import Results
-    from merbench.core.targets.base import Target
+    from merbench.core.targets.base import Target, TrainedTarget
     from merbench.core.workflows.dry_run import Plan
 
 MAX_LINES = 40
@@ -63,6 +63,7 @@ def show_results(results: Results) -> None:
             screen.print(_leaderboard(rows.head(MAX_LINES), results, _by_dataset(results, task, screen.width)))
             if len(rows) > MAX_LINES:
                 screen.print(f"… and {count(len(rows) - MAX_LINES, 'more row')} in leaderboard.csv")
+            _show_by_label(screen, results, rows.head(MAX_LINES))
     screen.print()
     if board["task"].nunique() == 1:
         behind = board[board["rank"] > 1]
@@ -116,6 +117,27 @@ def _title(results: Results, what: str, peeked: bool) -> str:
     seeds = len(results.run["experiment"]["seeds"])
     title = f"{results.run['name']}: {what}" + (f", mean of {seeds} seeds" if seeds > 1 else "")
     return title + ". ORACLE rows, chosen on the test labels" * peeked
+
+
+def by_label(scores: pd.DataFrame, target: TrainedTarget) -> dict[str, float]:
+    """Give the ranking score of each label, as the mean over seeds, from one row's lines of ``scores``."""
+    own = scores[(scores["scope"] == target.part) & (scores["metric"] == target.ranks_by)]
+    return dict(own.groupby("name", sort=False)["value"].mean())
+
+
+def _show_by_label(screen: Console, results: Results, rows: pd.DataFrame) -> None:
+    from merbench.core.targets.base import TrainedTarget
+
+    if not isinstance(target := results.target, TrainedTarget) or not target.multilabel:
+        return
+    scores, lines = results.scores.groupby(["pipeline", "variant"]), []
+    for row in rows.to_dict("records"):
+        own = by_label(scores.get_group((row["pipeline"], row["variant"])), target)
+        lines.append([row_name(row), *(f"{100 * own[name]:.0f}" for name in target.label_names)])
+    screen.print(f"\n{target.titles[target.ranks_by]} of each {target.part}, in %", style="bold")
+    shown = table(["Method", *target.label_names], lines, numbers=target.label_names)
+    shown.padding = (0, 0)  # Twelve units then fit into 80 columns.
+    screen.print(shown)
 
 
 def _show_by_task(screen: Console, results: Results) -> None:

@@ -16,6 +16,7 @@ from merbench.core.experiment import corpus
 from merbench.core.methods import contracts
 from merbench.core.targets.base import MeasuredTarget
 from merbench.core.targets.known import TARGETS
+from merbench.core.targets.units import ActionUnits
 from merbench.nn.rows import count, each
 from merbench.testing import inputs
 from merbench.testing.trials import Candidate, Failure, NotDeclared, contents
@@ -120,7 +121,7 @@ def restores_its_state(candidate: Candidate) -> None:
     fitted = candidate.build()
     if candidate.kind == "features":
         test = np.stack([candidate.answer(candidate.inputs(number)) for number in range(3)])
-        candidate.call(fitted, "fit", np.concatenate([test, test[::-1]]), np.array([0, 1, 2, 0, 1, 2]))
+        candidate.call(fitted, "fit", np.concatenate([test, test[::-1]]), candidate.labels(np.arange(6) % 3))
     else:
         test = (given := candidate.inputs())["test"]
         answer = candidate.answer(given, fitted)
@@ -133,6 +134,17 @@ def restores_its_state(candidate: Candidate) -> None:
             "A new instance was expected to answer alike after load_state(). The usual cause is something that fit() "
             "sets and state() leaves out."
         )
+
+
+def takes_several_labels(candidate: Candidate) -> None:
+    _declared(candidate.traits.multilabel)
+    several = replace(candidate, multilabel=True)
+    given, method = several.inputs(), several.build()
+    output = several.answer(given, method)
+    if candidate.kind == "classifier" and candidate.traits.scorer:
+        ActionUnits().checked_scores(several.call(method, candidate.traits.scorer, given["test"]), *output.shape)
+    if candidate.kind != "augmenter" and candidate.traits.has_state:
+        restores_its_state(several)
 
 
 def estimates_its_time(candidate: Candidate) -> None:
@@ -226,6 +238,7 @@ CAPABILITIES: dict[str, tuple[Callable[[Candidate], None], tuple[str, ...]]] = {
     "embeds each row": (embeds_each_row, ("classifier",)),
     "starts from its pretraining": (starts_from_its_pretraining, ("classifier",)),
     "restores its state": (restores_its_state, _LEARNERS),
+    "takes several labels": (takes_several_labels, ("augmenter", *_LEARNERS)),
     "estimates its time": (estimates_its_time, ("augmenter", "adapter", "classifier")),
     "names each feature's region": (names_each_features_region, ("features", "dataset")),
     "finds intervals": (finds_intervals, ("spotter",)),

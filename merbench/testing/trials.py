@@ -29,11 +29,13 @@ from merbench.core.methods.registry import Entry
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import check_parameters, traits_of
 from merbench.core.targets.classes import CLASSES
+from merbench.core.targets.units import ActionUnits
 from merbench.nn.rows import count, each
 from merbench.testing import inputs
 
 Inputs = dict[str, Any]
 CLASS_NAMES = ("a", "b", "c")
+_UNITS = ActionUnits((1, 4, 12))
 
 
 class Failure(Exception):
@@ -63,12 +65,13 @@ class _Direct:
 
 @dataclass
 class Candidate:
-    """Relative paths among its `parameters` start at `folder`."""
+    """Relative paths among its `parameters` start at `folder`. With `multilabel`, it gets action units for classes."""
 
     entry: Entry
     parameters: dict[str, Any]
     folder: Path
     illustrated: bool = False
+    multilabel: bool = False
 
     @property
     def kind(self) -> str:
@@ -148,7 +151,7 @@ class Candidate:
                 return self.frame_pair(*inputs.shifted_texture(0.9, -0.45, flat=flat))
             case "augmenter", _:
                 X, y, _ = inputs.labelled_rows((28, 28, 2), flat=flat)
-                return {"X": X.astype(np.float32) - 1, "y": y}
+                return {"X": X.astype(np.float32) - 1, "y": self.labels(y)}
             case ("adapter", _) | ("classifier", _):
                 return self._labelled_rows(self._row_shape(), flat=flat)
         return {"samples": inputs.two_cameras()} if self.kind == "protocol" else {}
@@ -161,7 +164,11 @@ class Candidate:
         X, y, test = inputs.labelled_rows(shape, flat=flat)
         if self._wants_mirror_images:
             X, y = each(lambda rows: np.concatenate([rows, rows[..., ::-1]]), X), np.tile(y, 2)
-        return {"X": X, "y": y, "test": test}
+        return {"X": X, "y": self.labels(y), "test": test}
+
+    def labels(self, classes: Array) -> Array:
+        """Three classes as they are or, as three action units: none, the first two, and the last two."""
+        return np.array([[0, 0, 0], [1, 1, 0], [0, 1, 1]])[classes] if self.multilabel else classes
 
     def _row_shape(self) -> Any:
         if self.kind == "adapter":
@@ -206,7 +213,7 @@ class Candidate:
                 return Augment((), stage)
             case "adapter":
                 return Adapt((), stage)
-        return Classify((), stage, target=CLASSES)
+        return Classify((), stage, target=_UNITS if self.multilabel else CLASSES)
 
     def values(self, given: Inputs) -> list[Any]:
         """The results that the node of a stage for each clip reads."""

@@ -124,7 +124,8 @@ class FoldWork:
 
     def store(self, job: FoldJob, data: FoldData) -> None:
         """Put a result into the cache. With a model's states go the fingerprints of its code, as it has just run."""
-        if "classifier" in data.states:
+        # A constant answer has no rows, and called no code.
+        if isinstance(job.node, Classify) and job.node.place and data.test is not None:
             began_ns = self.workspace.cache.began_ns
             prints = {stage.key: fingerprint(stage, began_ns) for stage in job.node.stages()}
             data = data.with_outputs(fingerprints=np.array(json.dumps(prints)))
@@ -133,21 +134,18 @@ class FoldWork:
     def running(self, job: FoldJob, data: FoldData, part: str = "", **context: Any) -> AbstractContextManager[Running]:
         """Build a job's stage. What it reports and uses goes into the data's records."""
         assert job.node.stage
-        return self.workspace.running(
-            job.node.stage,
-            job.seed,
-            f"{job.fold.name}/{part}",
-            data.records,
-            classes=job.fold.classes,
-            subjects=data.subjects.copy(),
-            domains=data.domains.copy(),
-            originals=np.arange(len(data.y)) < len(job.fold.train) - job.fold.extra,
-            mirrored=data.mirrored,
-            groups=None if data.groups is None else data.groups.copy(),
-            illustrated=job.fold.illustrated,
-            private=data.private,
-            **context,
-        )
+        known: dict[str, Any] = {
+            "classes": job.fold.classes,
+            "subjects": data.subjects.copy(),
+            "domains": data.domains.copy(),
+            "originals": np.arange(len(data.y)) < len(job.fold.train) - job.fold.extra,
+            "mirrored": data.mirrored,
+            "groups": None if data.groups is None else data.groups.copy(),
+            "illustrated": job.fold.illustrated,
+            "private": data.private,
+        }
+        place = f"{job.fold.name}/{part}"
+        return self.workspace.running(job.node.stage, job.seed, place, data.records, **known | context)
 
 
 def gathers(node: FoldNode) -> list[Gather]:

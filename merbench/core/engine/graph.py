@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from merbench.core.engine.nodes.augmenting import Augment, ExtractExtra, WithMirrorImages
+from merbench.core.engine.nodes.each_label import AllLabels, ClassifyOneLabel, OneLabel, Threshold
 from merbench.core.engine.nodes.joining import Collect, Join
 from merbench.core.engine.nodes.per_clip import (
     ClipNode,
@@ -22,8 +23,9 @@ from merbench.core.engine.nodes.predicting import AdaptersAnswer, Classify, Pret
 from merbench.core.engine.nodes.transforming import Adapt, FitFeatures, Project, Regions
 from merbench.core.experiment.pipeline import Input, Pipeline
 from merbench.core.methods.stage import Stage
-from merbench.core.methods.traits import AdapterTraits
+from merbench.core.methods.traits import AdapterTraits, Traits
 from merbench.core.targets.base import MeasuredTarget, TrainedTarget
+from merbench.core.targets.classes import CLASSES
 
 
 def frames_of(part: Input) -> ClipNode:
@@ -111,12 +113,13 @@ class Compiler:
         rows, classifier = self.rows(pipeline), pipeline.classifier
         if classifier is None:
             return AdaptersAnswer((rows,), title=pipeline.adapter[-1].title, embeds=self.embeds)
-        inputs = [self._with_matrix(rows, pipeline)]
-        if self.pretrains and classifier.traits.pretrains:
-            plain = replace(self, saved_as=None, derive_strain=bool(pipeline.augmenter))
-            inputs.append(Pretrain((plain.rows(replace(pipeline, augmenter=())),), classifier))
-        place = self._place("classifier")
-        return Classify(tuple(inputs), classifier, place=place, target=self.target, embeds=self.embeds)
+        rows, starts = self._with_matrix(rows, pipeline), self._pretraining(pipeline)
+        if self.target.multilabel and not classifier.traits.multilabel:
+            node: FoldNode = self._copy_for_each_label(rows, starts, classifier)
+        else:
+            place = self._place("classifier")
+            node = Classify((rows, *starts), classifier, place=place, target=self.target, embeds=self.embeds)
+        return node if pipeline.threshold is None else Threshold((node,), level=pipeline.threshold)
 
     def rows(self, pipeline: Pipeline) -> FoldNode:
         """Give the node of what the classifier gets. Without one, inputs stay apart unless an adapter follows."""
@@ -148,6 +151,26 @@ class Compiler:
         elif extractor and extractor.traits.has_groups and self._asks_for_regions(pipeline):
             node = Regions((node,), extractor)
         return self._adapted(node, part.adapter, prefix)
+
+    def _pretraining(self, pipeline: Pipeline) -> list[FoldNode]:
+        if not (self.pretrains and pipeline.classifier and pipeline.classifier.traits.pretrains):
+            return []
+        plain = replace(self, saved_as=None, derive_strain=bool(pipeline.augmenter))
+        return [Pretrain((plain.rows(replace(pipeline, augmenter=())),), pipeline.classifier)]
+
+    def _copy_for_each_label(self, rows: FoldNode, starts: list[FoldNode], classifier: Stage[Traits]) -> FoldNode:
+        copies = [
+            ClassifyOneLabel(
+                (OneLabel((rows,), column=column), *starts),
+                classifier,
+                place=self._place(f"classifier of {title}"),
+                target=CLASSES,
+                column=column,
+                title=title,
+            )
+            for column, title in enumerate(self.target.label_names)
+        ]
+        return AllLabels((*copies, *([rows] if self.embeds else [])), embeds=self.embeds)
 
     def _extracted(self, pipeline: Pipeline, part: Input, *, mirrored: bool = False) -> FoldNode:
         """What the extractor makes of the real clips, and of the augmenters' fields."""

@@ -25,6 +25,7 @@ from merbench.core.experiment.pipeline import Pipeline
 from merbench.core.experiment.study import Study
 from merbench.core.methods.seeds import derive_seed
 from merbench.core.targets.base import TrainedTarget
+from merbench.core.targets.known import target_of_labels
 
 # Above this, the matrix over all clips would take more memory than it saves time.
 MAX_PAIRWISE_CLIPS = 8000
@@ -150,9 +151,8 @@ class Planner:
         return self._rows[split]
 
     def _described(self, name: str, train: Array, test: Array, *, illustrated: bool = False) -> FoldRows:
-        target = self.study.target
-        assert isinstance(target, TrainedTarget)
         samples = [self.study.samples[i] for i in train.tolist()]
+        target = target_of_labels(samples[:1])  # The data to pretrain on may have labels of another sort.
         y, classes = target.encode([sample.label for sample in samples])
         subjects = _anonymous([sample.person for sample in samples])
         domains = _anonymous([(sample.domain, sample.dataset) for sample in samples])

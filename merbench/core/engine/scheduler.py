@@ -56,7 +56,7 @@ class Scheduler:
         missing = [(job, row) for job, row in needs if row not in self.failures and not self._found(job.key)]
         self.run_clips((plan, row) for job, row in missing for plan in self.planner.needed_by(job))
         if first := [(own, row) for job, row in missing for own in job.prerequisites()]:
-            self.run_folds("Members and pretraining", first)
+            self.run_folds("Parts of the folds", first)
         matrices = ((own.pairwise, {row}) for job, row in missing for own in job.walk() if own.pairwise)
         self._run("Pairwise matrices", matrices)
         self._run(title, ((job, {row}) for job, row in missing), merged)

@@ -137,7 +137,10 @@ def _shares(row: Tally, base: Array) -> Array:
     base_hits, base_sizes = base[:, :, 0], base[:, :, 1] + base[:, :, 2]
     hits, sizes = row.counts[:, :, 0], row.counts[:, :, 1] + row.counts[:, :, 2]
     h, d, base_h, base_d = (part.sum(axis=0) for part in (hits, sizes, base_hits, base_sizes))
-    gaps = ((hits - base_hits) * (d + base_d) - (sizes - base_sizes) * (h + base_h)) / (d * base_d)
+    # A label that no clip has and that a row never predicts has no hit in any row.
+    gaps = ((hits - base_hits) * (d + base_d) - (sizes - base_sizes) * (h + base_h)) / np.where(
+        d * base_d, d * base_d, 1
+    )
     return gaps.mean(axis=(1, 2))
 
 

@@ -1,13 +1,13 @@
 """Makes a study of an experiment. The quick checks come first, and reading the data last."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from merbench.core.data.errors import InputError, count, essential, located
+from merbench.core.data.errors import InputError, count, essential, located, some
 from merbench.core.data.progress import Progress
 from merbench.core.data.samples import Sample
 from merbench.core.experiment import corpus
@@ -37,7 +37,7 @@ from merbench.core.experiment.views import View, samples_of_view
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import ProtocolTraits
 from merbench.core.targets.base import Target, TrainedTarget
-from merbench.core.targets.known import TARGETS
+from merbench.core.targets.known import TARGETS, target_of_labels
 
 MAX_FITS = 10_000_000
 
@@ -80,6 +80,9 @@ def study_of(
         read = {part.view for variant in variants for pipeline in variant.pipelines() for part in pipeline.inputs}
         data = corpus_of(resolver, target, read)
         data.raise_problems()
+        if isinstance(target, TrainedTarget):
+            with located("datasets"):
+                target = target_of_labels([sample for sample in data.samples if sample.role != "pretrain"])
         with essential("protocol"):
             samples, tasks, unused = _folded(data.samples, None if whole else protocol)
         views = {"": samples} | _other_views(samples, data, target)
@@ -93,7 +96,8 @@ def study_of(
         notes = corpus.left_out_notes(left_out)
         if isinstance(target, TrainedTarget) and until != "clips":
             _check_classes(samples, tasks, target)
-            notes += pretraining_notes(variants, samples, tasks, target) if until == "predictions" else []
+            notes += _unseen_label_notes(samples, tasks, target)
+            notes += pretraining_notes(variants, samples, tasks) if until == "predictions" else []
         if not target.on_videos:
             variants = with_fallback_spotter(variants, views, resolver, notes)
         known = {
@@ -192,9 +196,30 @@ def _check_lengths(samples: list[Sample]) -> None:
 
 
 def _check_classes(samples: list[Sample], tasks: list[Task], target: TrainedTarget) -> None:
-    check_extra_classes(samples)
+    if not target.multilabel:
+        check_extra_classes(samples)
     check_extra_is_used([split for task in tasks for split in task.splits], samples)
     for task in tasks:
         trained = np.unique(np.concatenate([split.train for split in task.splits]))
         if reason := target.unlearnable([samples[i].label for i in trained]):
             raise InputError(f"datasets: in {task.name}, {reason}")
+
+
+def _unseen_label_notes(samples: list[Sample], tasks: list[Task], target: TrainedTarget) -> list[str]:
+    # Clips to pretrain on are on neither side, and their labels may be of another sort.
+    y, _ = target.encode([samples[0].label if sample.role == "pretrain" else sample.label for sample in samples])
+    notes = []
+    for task in tasks:
+        tested = np.concatenate([split.test for split in task.splits])
+        if tested.size and (untested := target.unseen(y[tested])):
+            notes.append(
+                f"No clip that {task.name} tests has {some(untested, 12)}, and such a {target.part} adds 0 to the "
+                "mean. To leave it out, give the datasets' `units`."
+            )
+    folds = defaultdict(list)
+    for split in (split for task in tasks for split in task.splits):
+        for name in target.unseen(y[split.train]):
+            folds[name].append(split.name)
+    return notes + [
+        f"{name} can't be learnt where no training clip has it: in {some(own, 3)}" for name, own in folds.items()
+    ]

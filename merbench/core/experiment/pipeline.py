@@ -102,12 +102,16 @@ class Input:
 
 @dataclass(frozen=True)
 class Pipeline:
-    """Each input gets the augmenters' extra fields. The pipeline's own `adapter` works on the joined inputs."""
+    """Each input gets the augmenters' extra fields. The pipeline's own `adapter` works on the joined inputs.
+
+    With a `threshold`, one of several labels is present where its score is above that.
+    """
 
     inputs: tuple[Input, ...] = (Input(),)
     augmenter: tuple[Stage[AugmenterTraits], ...] = ()
     adapter: tuple[Stage[AdapterTraits], ...] = ()
     classifier: Stage[ClassifierTraits] | None = None
+    threshold: float | None = None
 
     def slots(self) -> Slots:
         """The stages that belong to no one input."""
@@ -132,10 +136,11 @@ class Pipeline:
 
     def describe(self) -> dict[str, Any]:
         """With every parameter, in the form of the experiment file."""
+        threshold = {} if self.threshold is None else {"threshold": self.threshold}
         if self.inputs[0].name:
             inputs = {part.name: _described(part.slots()) | part.details() for part in self.inputs}
-            return {"inputs": inputs} | _described(self.slots())
-        return _described(self.inputs[0].slots() | self.slots()) | self.inputs[0].details()
+            return {"inputs": inputs} | _described(self.slots()) | threshold
+        return _described(self.inputs[0].slots() | self.slots()) | self.inputs[0].details() | threshold
 
 
 def _listed(stage: Stage[Traits] | None) -> tuple[Stage[Traits], ...]:

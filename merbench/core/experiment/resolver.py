@@ -101,7 +101,7 @@ class Resolver:
         if len(inputs) > 1 and classifier and classifier[0].traits.consumes == "inputs":
             # Nothing is joined then, so the pipeline's adapter works on each input.
             inputs, adapter = [replace(part, adapter=part.adapter + adapter) for part in inputs], ()
-        return Pipeline(tuple(inputs), augmenter, adapter, classifier[0] if classifier else None)
+        return Pipeline(tuple(inputs), augmenter, adapter, classifier[0] if classifier else None, table.threshold)
 
     def _inputs(
         self, where: str, name: str, given: InputTable, table: PipelineTable, *, exact_postflow: bool

@@ -104,6 +104,7 @@ class PipelineTable(_ClipStages):
     inputs: dict[Annotated[str, AfterValidator(_input_name)], InputTable] = Field(default_factory=dict)
     augmenter: Steps = ()
     classifier: OneStep = ()
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     ensemble: Annotated[list[str], BeforeValidator(_as_list), AfterValidator(_members)] = Field(default_factory=list)
     keep: Annotated[
         list[Annotated[Kept, BeforeValidator(partial(_one_of, "thing to keep", get_args(Kept)))]],

@@ -1,6 +1,6 @@
 """Checks that a pipeline's stages suit the data, the target and each other."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -9,8 +9,8 @@ from merbench.core.experiment.choices import SLOTS
 from merbench.core.experiment.pipeline import INHERITED, Input, Pipeline
 from merbench.core.experiment.schema import PipelineTable
 from merbench.core.methods.stage import Stage
-from merbench.core.methods.traits import LearnerTraits, PreprocessorTraits
-from merbench.core.targets.base import MeasuredTarget, Target
+from merbench.core.methods.traits import ExtractorTraits, LearnerTraits, PreprocessorTraits, Traits
+from merbench.core.targets.base import MeasuredTarget, Target, TrainedTarget
 
 Until = Literal["clips", "features", "predictions"]
 _CONTENT = {"clip": "frames", "flow": "flow", "features": "features"}
@@ -52,13 +52,15 @@ def suited(
             raise InputError(f"inputs.{part.name}.{error}" if part.name else str(error)) from None
     pipeline = replace(pipeline, inputs=tuple(inputs))
     if isinstance(target, MeasuredTarget):
-        if unused := [*pipeline.slots(), *(["inputs"] if inputs[0].name else [])]:
+        others = {"inputs": inputs[0].name, "threshold": pipeline.threshold}
+        if unused := [*pipeline.slots(), *(key for key, given in others.items() if given)]:
             raise InputError(f"{unused[0]}: this protocol scores {target.scored}. Remove this stage.")
     elif until == "predictions" and not (pipeline.classifier or pipeline.adapter):
         raise _missing("classifier", "nothing predicts")
     elif until != "clips":
         _check_augmenters(pipeline, forms)
         _check_mirror(pipeline, postflow)
+        _check_labels(pipeline, target, until)
     return pipeline
 
 
@@ -172,6 +174,30 @@ def _check_augmenters(pipeline: Pipeline, forms: Mapping[str, str]) -> None:
                     f'augmenter: "{part.features.name}" reads {reads}{whose}, and an augmenter makes single flows. '
                     "Remove this stage."
                 )
+
+
+def check_takes_several_labels(stages: Iterable[Stage[Traits]], noun: str) -> None:
+    """Refuse a stage that is given the labels, and needs one class for each clip."""
+    for stage in stages:
+        learns = stage.traits.learns if isinstance(stage.traits, ExtractorTraits) else stage.traits.works_in_folds
+        if learns and not stage.traits.multilabel:
+            raise InputError(
+                f'{stage.kind}: "{stage.name}" needs one class for each clip, and the labels are {noun}. Choose '
+                "another. If it is yours and copes with a column for each label, declare multilabel = True."
+            )
+
+
+def _check_labels(pipeline: Pipeline, target: Target, until: Until) -> None:
+    assert isinstance(target, TrainedTarget)
+    if not target.multilabel:
+        if pipeline.threshold is not None:
+            raise InputError(f"threshold: it is for action units, and the labels are {target.noun}. Remove it.")
+        return
+    check_takes_several_labels(replace(pipeline, classifier=None).stages(), target.noun)
+    if until == "predictions" and not pipeline.classifier:
+        raise _missing("classifier", f"an adapter predicts no {target.noun}")
+    if pipeline.threshold is not None and pipeline.classifier and not pipeline.classifier.traits.scorer:
+        raise InputError(f'threshold: "{pipeline.classifier.name}" has no predict_scores(X) to hold against it')
 
 
 def _check_mirror(pipeline: Pipeline, postflow: Mapping[str, Sequence[Stage[PreprocessorTraits]]]) -> None:

@@ -15,9 +15,16 @@ from merbench.core.experiment.folds import Task
 from merbench.core.experiment.pipeline import Pipeline
 from merbench.core.experiment.reading import Experiment
 from merbench.core.experiment.resolver import Resolver
-from merbench.core.experiment.suitability import Until, check_keys_reach_an_input, check_savable, suited
+from merbench.core.experiment.suitability import (
+    Until,
+    check_keys_reach_an_input,
+    check_savable,
+    check_takes_several_labels,
+    suited,
+)
 from merbench.core.experiment.variants import Variant, changed
 from merbench.core.targets.base import Target, TrainedTarget
+from merbench.core.targets.known import target_of_labels
 
 
 def suited_variants(
@@ -101,18 +108,25 @@ def with_fallback_spotter(
     return variants
 
 
-def pretraining_notes(
-    variants: list[Variant], samples: list[Sample], tasks: list[Task], target: TrainedTarget
-) -> list[str]:
+def pretraining_notes(variants: list[Variant], samples: list[Sample], tasks: list[Task]) -> list[str]:
     """A baseline that can't pretrain may stand beside a network that does."""
     if not (tables := [sample.domain for sample in samples if sample.role == "pretrain"]):
         return []
+    with located("datasets"):
+        target = target_of_labels([sample for sample in samples if sample.role == "pretrain"])
     able: dict[bool, dict[str, None]] = {True: {}, False: {}}
     for variant in (variant for variant in variants if not variant.members):
         for pipeline in variant.pipelines():
             able[pretrains := bool(pipeline.classifier and pipeline.classifier.traits.pretrains)][variant.pipeline] = (
                 None
             )
+            if pretrains and target.multilabel:
+                try:
+                    check_takes_several_labels(
+                        replace(pipeline, augmenter=()).stages(), f"{target.noun} in {tables[0]}"
+                    )
+                except InputError as error:
+                    raise InputError(f"pipelines.{variant.pipeline}.{error}") from None
             if pretrains and pipeline.transductive:
                 raise InputError(
                     f"pipelines.{variant.pipeline}.adapter: a transductive adapter needs test clips, and pretraining "

@@ -103,7 +103,14 @@ def rows(value: Any, length: int, what: str) -> Array:
 
 
 def labels(value: Any, length: int, known: Array, what: str) -> Array:
+    """As the training labels that are `known`: one code for each row, or a row of 0 and 1."""
     array = np.asarray(value)
+    if known.ndim == 2:
+        if array.shape != (shape := (length, known.shape[1])) and (length or array.size):
+            raise InvalidOutput(f"{what} must have the shape {shape}, a column for each label, not {array.shape}")
+        if array.dtype.kind not in "biuf" or not np.isin(array, (0, 1)).all():
+            raise InvalidOutput(f"{what} must be 0 or 1 for each label")
+        return array.astype(np.int64).reshape(shape)
     if array.shape != (length,):
         raise InvalidOutput(f"{what} must have the shape ({length},), one label for each row, not {array.shape}")
     if length and (array.dtype.kind not in "biuf" or not np.isin(array, known).all()):
@@ -162,7 +169,7 @@ def adapted(value: Any, ys: Array, targets: int) -> Adapted:
     weights, predictions = value.weights, value.predictions
     if weights is not None:
         weights = finite_array(weights, "`weights`")
-        if weights.shape != ys.shape or (weights < 0).any() or not weights.any():
+        if weights.shape != ys.shape[:1] or (weights < 0).any() or not weights.any():
             raise InvalidOutput(
                 f"`weights` must be {len(ys)} numbers, one for each source row, none negative and not all 0"
             )

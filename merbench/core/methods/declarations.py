@@ -52,7 +52,7 @@ class Declarations:
         return accepts(self._instance, method, argument)
 
     def is_bypassed(self, method: str, by: str) -> bool:
-        """Whether a subclass has its own `method`, and an inherited shortcut that would not call it."""
+        """Whether a subclass has its own `method`, and only inherits `by`, which knows nothing of that."""
         owners = (vars(base) for base in type(self._instance).__mro__)
         return next((by not in own for own in owners if method in own or by in own), False)
 

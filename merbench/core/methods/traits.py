@@ -18,6 +18,10 @@ Need = Literal["landmarks", "colour", "non-negative"]
 Shape = tuple[int, ...]
 
 _DRAWS = {"random", "rand", "randn", "randint", "randperm"}
+_LABELLED = (
+    "adapt", "augment", "fit", "fit_staged", "predict", "predict_scores",
+    "criterion", "loss", "trainer", "training_step",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +29,7 @@ class Traits:
     """What every kind can declare.
 
     `uses` is for its work on each clip, and `uses_in_fold` for the rest. Both are presumed unless it `declares_uses`.
-    It `reports` if it takes a context.
+    It `reports` if it takes a context. If it is `multilabel`, it copes with a column of `y` for each label.
     """
 
     works_in_folds: ClassVar[bool] = False
@@ -38,6 +42,7 @@ class Traits:
     provides: frozenset[str]
     training_only: frozenset[str]
     estimates_time: bool
+    multilabel: bool
 
     @classmethod
     def read(cls, declared: Declarations) -> dict[str, Any]:
@@ -273,6 +278,8 @@ def traits_of(kind: str, instance: Any, names: Set[str] = frozenset()) -> Any:
         ),
         training_only=declared.value("training_only", frozenset[str], frozenset(), "a tuple of parameters' names"),
         estimates_time=declared.offers("estimate_seconds"),
+        # A subclass that reads labels or gives answers in its own way has not said that it copes too.
+        multilabel=declared.flag("multilabel") and not any(declared.is_bypassed(m, "multilabel") for m in _LABELLED),
         **own,
     )
     # These are read before there is an instance. Asking here too makes their near misses known.

@@ -16,7 +16,7 @@ from merbench.core.experiment.selection_rules import is_oracle
 from merbench.core.results.folders import FileContent, ResultFolder
 from merbench.core.results.migrations import from_version_1
 from merbench.core.targets.base import Target, TrainedTarget
-from merbench.core.targets.known import TARGETS
+from merbench.core.targets.known import stored_target
 
 FORMAT_VERSION = 2
 IDENTITY = ["pipeline", "variant", "task", "selection"]
@@ -72,7 +72,7 @@ class Results:
     @property
     def target(self) -> Target:
         """What was predicted, and how it is scored."""
-        return TARGETS[self.run["evaluates"]]
+        return stored_target(self.run)
 
     def by_task(self) -> pd.DataFrame:
         """A line for each method and score, with a column for each task, for each group of tasks, and for the mean.
@@ -154,7 +154,7 @@ def unquoted(cell: str) -> str:
 
 
 def _read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
-    labelled = isinstance(TARGETS[run["evaluates"]], TrainedTarget)
+    labelled = isinstance(stored_target(run), TrainedTarget)
     text = [column for column in _TEXT if labelled or column != "prediction"]
     blank = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in text}
     table = pd.read_csv(

@@ -44,7 +44,7 @@ def summarise(
         "format_version": FORMAT_VERSION,
         "name": study.experiment.name,
         "synthetic": study.synthetic,
-        "evaluates": study.target.name,
+        **study.target.describe(),
         "columns": columns,
         "tasks": [task.name for task in study.tasks],
         "trained_only": {task.name: _trained_only(study, task) for task in study.tasks},

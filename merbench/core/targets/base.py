@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from merbench.core.data.clips import Array
+from merbench.core.methods import contracts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,10 @@ class Target(ABC):
     columns: ClassVar[Mapping[str, str]] = {}
     titles: ClassVar[Mapping[str, str]] = {}
     on_videos: ClassVar[bool] = False
+
+    def describe(self) -> dict[str, Any]:
+        """Give what a run's or a model's file must hold of it."""
+        return {"evaluates": self.name}
 
     @abstractmethod
     def scores(self, predictions: pd.DataFrame) -> dict[ScoreName, float]:
@@ -83,9 +88,36 @@ class TrainedTarget(Target):
     ----------
     ranks_one_fold_by : str
         The score by which a single fold is judged.
+    noun, part : str
+        What its labels are called in messages, and the scope of the scores of each.
+    multilabel : bool
+        Whether `y` has a column of 0 and 1 for each of the `label_names`, in place of one code for each clip.
+    mistakes : dict
+        What each of the `common_mistakes` is.
     """
 
     ranks_one_fold_by: ClassVar[str]
+    noun: ClassVar[str]
+    part: ClassVar[str]
+    multilabel: ClassVar[bool] = False
+    mistakes: ClassVar[Mapping[str, str]]
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        """Those that are the same in every fold. Classes are not, since they are those of the training side."""
+        return ()
+
+    def checked_scores(self, scores: Any, length: int, classes: int) -> Array:
+        """Give a method's scores for `length` rows, or raise `InvalidOutput`."""
+        return contracts.scores(scores, length, classes)
+
+    def unseen(self, y: Array) -> list[str]:
+        """Name the labels that are scored, and that none of those training rows has."""
+        return []
+
+    @abstractmethod
+    def codes_of(self, labels: Sequence[str], classes: Sequence[str]) -> Array:
+        """Encode predictions that are written as labels, or raise `InvalidOutput`."""
 
     @abstractmethod
     def encode(self, labels: Sequence[str]) -> tuple[Array, tuple[str, ...]]:

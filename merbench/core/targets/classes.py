@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from merbench.core.data.clips import Array
+from merbench.core.data.errors import some
 from merbench.core.data.identity import natural_order
 from merbench.core.methods import contracts
 from merbench.core.targets.base import ScoreName, TrainedTarget
@@ -22,16 +23,28 @@ class Classes(TrainedTarget):
     """Methods see the classes of a training side as 0, 1, 2, …, in the order of their names."""
 
     name = "classifier"
+    noun = "classes"
+    part = "class"
     ranks_by = "uf1"
     # One subject seldom shows every class, so a single fold is judged by accuracy, as published code does.
     ranks_one_fold_by = "accuracy"
     columns: ClassVar[Mapping[str, str]] = {"uf1": "high", "uar": "high", "accuracy": "high"}
     titles: ClassVar[Mapping[str, str]] = {"uf1": "UF1", "uar": "UAR", "accuracy": "Accuracy"}
+    mistakes: ClassVar[Mapping[str, str]] = {
+        "fold_mean_f1": "F1 averaged over folds, as UF1",
+        "micro_f1": "micro F1, as UF1",
+        "macro_precision": "macro precision in place of recall, as UAR",
+    }
 
     def encode(self, labels: Sequence[str]) -> tuple[Array, tuple[str, ...]]:
         classes = tuple(sorted(set(labels), key=lambda label: (natural_order(label), label)))
         codes = {label: code for code, label in enumerate(classes)}
         return np.array([codes[label] for label in labels]), classes
+
+    def codes_of(self, labels: Sequence[str], classes: Sequence[str]) -> Array:
+        if unknown := set(labels) - set(classes):
+            raise contracts.InvalidOutput(f'"{min(unknown)}" is none of the classes {some(classes, 12)}')
+        return np.array([classes.index(label) for label in labels])
 
     def decode(self, y: Array, classes: Sequence[str]) -> Array:
         return np.array(classes)[y]

@@ -1,9 +1,36 @@
-"""Every target, by the name that a protocol gives as ``evaluates``."""
+"""Every target, and how one is found from a protocol, from the data, or from a stored file."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from merbench.core.data.action_units import label_of
+from merbench.core.data.errors import InputError
+from merbench.core.data.samples import Sample
 from merbench.core.targets.apex import Apex
-from merbench.core.targets.base import Target
+from merbench.core.targets.base import Target, TrainedTarget
 from merbench.core.targets.classes import CLASSES
 from merbench.core.targets.flow import FlowField
 from merbench.core.targets.intervals import Intervals
+from merbench.core.targets.units import ActionUnits
 
+# By the name that a protocol gives as ``evaluates``.
 TARGETS: dict[str, Target] = {target.name: target for target in (CLASSES, Apex(), FlowField(), Intervals())}
+
+
+def target_of_labels(samples: Sequence[Sample]) -> TrainedTarget:
+    """Give what a classifier learns from those samples, or raise `InputError` if they disagree about that."""
+    kinds = {sample.units: sample.domain or sample.dataset for sample in reversed(samples)}
+    if len(kinds) > 1:
+        found = " and ".join(
+            f"{name} has {f'the action units {label_of(units)}' if units else 'classes'}"
+            for units, name in reversed(kinds.items())
+        )
+        raise InputError(f"{found}. Give them the same `labels` and `units`.")
+    return ActionUnits(samples[0].units) if samples[0].units else CLASSES
+
+
+def stored_target(record: Mapping[str, Any]) -> Target:
+    """Undo `Target.describe`, whose keys are among those of a run's or a model's `record`."""
+    if record["evaluates"] == ActionUnits.name:
+        return ActionUnits(tuple(record["units"]))
+    return TARGETS[record["evaluates"]]

@@ -49,7 +49,7 @@ def _without_classifier(own: VariantTable) -> VariantTable:
     return replace(
         own,
         name=grids.name_of(point) or "default",
-        table=own.table.model_copy(update={"classifier": (), "tune": grids.Search(), "keep": []}),
+        table=own.table.model_copy(update={"classifier": (), "threshold": None, "tune": grids.Search(), "keep": []}),
         point=point,
         rule="fixed",
         swept={key: own.swept[key] for key in point},
@@ -57,4 +57,4 @@ def _without_classifier(own: VariantTable) -> VariantTable:
 
 
 def _is_the_classifiers(key: str) -> bool:
-    return key.partition(".")[0] == "classifier"
+    return key.partition(".")[0] in ("classifier", "threshold")

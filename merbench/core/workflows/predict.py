@@ -35,7 +35,7 @@ from merbench.core.methods.seeds import global_generators_kept
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import earlier_defaults
 from merbench.core.targets.base import TrainedTarget
-from merbench.core.targets.known import TARGETS
+from merbench.core.targets.known import stored_target
 from merbench.core.workflows.inspect import Preview, preview
 
 _FORMS = {"clip": "frames", "flow": "a flow field", "features": "features"}
@@ -92,7 +92,7 @@ class Model:
         self._saved, self._registry, self._allow_changed_code = saved, registry, allow_changed_code
         self._cache = Cache(Path(os.devnull), read_only=True)
         self._prints = Fingerprinter(self._cache)
-        target = TARGETS[self.header["evaluates"]]
+        target = stored_target(self.header)
         assert isinstance(target, TrainedTarget)
         self._target = target
         self._inputs: list[_SavedInput] = []
@@ -220,7 +220,7 @@ class Model:
                 _SavedInput(part, features, own["form"], own["frame_size"], tuple(own["feature_shape"]))
             )
         compiler = Compiler(self._target, saved_as=prefix, derive_strain=described["derive_strain"], trains=False)
-        return compiler.predictions(Pipeline(tuple(inputs), (), adapter, classifier))
+        return compiler.predictions(Pipeline(tuple(inputs), (), adapter, classifier, described.get("threshold")))
 
     def _stages(self, described: Mapping[str, Any]) -> dict[str, tuple[Stage[Any], ...]]:
         return {

@@ -22,7 +22,6 @@ from merbench.core.experiment.checking import study_of
 from merbench.core.experiment.reading import Experiment
 from merbench.core.experiment.schema import folder_name
 from merbench.core.experiment.study import Row
-from merbench.core.methods import contracts
 from merbench.core.methods.seeds import global_generators_kept
 from merbench.core.results.files import Results
 from merbench.core.results.folders import ResultFolder
@@ -71,7 +70,7 @@ class PreparedFold:
 
     @property
     def y_train(self) -> Array:
-        """The code of each training row's class."""
+        """The code of each training row's class. For action units, a column of 0 and 1 for each of `classes`."""
         return self._rows.of(self._job).y
 
     @property
@@ -96,6 +95,7 @@ class PreparedFold:
         ----------
         answers : (rows,) or (rows, classes) array
             A class for each row, as its code or its name; or a score for each class, of which the highest wins.
+            For action units: labels such as "4+7", or a score from 0 to 1 for each unit, which is present above 0.5.
 
         Raises
         ------
@@ -109,13 +109,11 @@ class PreparedFold:
             except (ValueError, TypeError, RuntimeError) as error:
                 raise InputError(f"the answers must be one array: {error}") from None
             if array.ndim == 2:
-                scores = contracts.scores(array, len(fold.test), len(self.classes))
+                scores = fold.target.checked_scores(array, len(fold.test), len(self.classes))
                 self._outputs = {"predictions": fold.target.decide(scores), "scores": scores}
                 return
             if array.ndim == 1 and len(array) and all(isinstance(item, str) for item in array.tolist()):
-                if unknown := set(array.tolist()) - set(self.classes):
-                    raise InputError(f'"{min(unknown)}" is none of the classes {some(self.classes, 12)}')
-                array = np.array([self.classes.index(item) for item in array.tolist()])
+                array = fold.target.codes_of(array.tolist(), self.classes)
             self._outputs = {"predictions": fold.target.checked(array, len(fold.test), fold.y)}
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from merbench.core.evaluation.outcomes import Outcome
 from merbench.core.evaluation.rows import Evaluation
 from merbench.core.experiment.checking import study_of
@@ -16,6 +18,7 @@ from merbench.core.results.folders import FileContent
 from merbench.core.results.keeping import check_folder, keep, place_of
 from merbench.core.results.outbox import Outbox, PendingRun, figures
 from merbench.core.results.summary import row_folder, summarise
+from merbench.core.targets.base import TrainedTarget
 from merbench.core.workflows.illustration import Illustrator, add_domain_pictures, add_flow_pictures
 from merbench.core.workflows.kept import kept_files
 from merbench.core.workflows.rerun import StoredRun
@@ -40,7 +43,9 @@ def run(
         evaluation = Evaluation(scheduler)
         outcomes = evaluation.outcomes()
     add_flow_pictures(outcomes, session.planner, session.cache, illustrator)
-    add_domain_pictures(outcomes, study.labels, illustrator)
+    # Sets of labels are too many for a colour each.
+    several = isinstance(study.target, TrainedTarget) and study.target.multilabel
+    add_domain_pictures(outcomes, np.full(len(study.labels), "any label") if several else study.labels, illustrator)
     results = summarise(study, outcomes, scheduler.failures, folder, session.device)
     if earlier:
         results.run["repeats"] = {"of": str(earlier.file), "differences": earlier.differences(results)}

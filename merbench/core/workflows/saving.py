@@ -46,7 +46,7 @@ class ModelMaker:
         header = {
             "merbench": __version__,
             "experiment": study.experiment.name,
-            "evaluates": study.target.name,
+            **study.target.describe(),
             "classes": list(self._session.planner.fold_rows(split).classes),
             "clips": len(split.train),
             "synthetic": study.synthetic,
@@ -82,10 +82,10 @@ class ModelMaker:
         learners = {stage.name for stage in pipeline.stages() if stage.kind in LEARNING_KINDS}
         opened = Provenance.of(data.records.used, store, learners).weights
         earlier += (starting_weights(pipeline.stages()) | opened).values()
-        prints, derive_strain = json.loads(str(data.outputs["fingerprints"])), bool(pipeline.augmenter)
+        prints, derive_strain = json.loads(str(data.outputs.get("fingerprints", {}))), bool(pipeline.augmenter)
         inputs = {part.name: self._input(part, seed, prints, derive_strain=derive_strain) for part in pipeline.inputs}
         stages = self._stages(replace(pipeline, augmenter=()).slots(), prints)
-        described |= {"derive_strain": derive_strain}
+        described |= {"derive_strain": derive_strain, "threshold": pipeline.threshold}
         if plain := inputs.get(""):
             return described | plain | {"stages": plain["stages"] | stages}
         return described | {"inputs": inputs, "stages": stages}

@@ -21,6 +21,7 @@ from merbench.core.engine.fold_data import FoldData, vectors
 from merbench.core.engine.fold_jobs import FoldJob, FoldWork, merged
 from merbench.core.engine.jobs import one_thread
 from merbench.core.engine.nodes.augmenting import Augment, WithMirrorImages
+from merbench.core.engine.nodes.each_label import OneLabel
 from merbench.core.engine.nodes.joining import Collect, Join
 from merbench.core.engine.nodes.per_fold import Gather
 from merbench.core.engine.nodes.predicting import Classify, Pretrain, as_consumed
@@ -68,7 +69,7 @@ class Timing(FoldWork):
 
     def value(self, job: FoldJob) -> FoldData:
         """Give rows of the right shape. Whatever learns on the way is passed over."""
-        if isinstance(job.node, Collect | Join | WithMirrorImages):
+        if isinstance(job.node, Collect | Join | OneLabel | WithMirrorImages):
             return job.node.compute(self, job)
         if not isinstance(job.node, Gather):
             return self.value(job.inputs[0])
@@ -114,6 +115,8 @@ class Timing(FoldWork):
 
     def _timed(self, job: FoldJob, stage: Stage[Traits]) -> float:
         data = self.value(job.inputs[0])
+        if not np.ptp(data.y):  # A label that no training row has is no measure of the others.
+            data = replace(data, y=np.arange(len(data.y)) % 2) if data.y.ndim == 1 else data
         with self.running(replace(job, fold=replace(job.fold, illustrated=False)), data) as run:
             if stage.traits.estimates_time:
                 return float(run("estimate_seconds", _as_given(stage, data), data.y))

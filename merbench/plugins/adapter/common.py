@@ -27,6 +27,8 @@ class Adapter:
             raise InputError(f"the source has {Xs.shape[1]} features and the target {Xt.shape[1]}")
         if not np.ptp(Xs, axis=0).any():
             raise InputError("every source row is the same, so there is nothing to learn")
+        if np.ndim(ys) == 2:  # One that is `multilabel` reads the labels only for its own predictions.
+            return replace(self.solve(Xs, np.zeros(len(Xs), int), Xt, context), predictions=None)
         classes, codes = np.unique(ys, return_inverse=True)
         adapted = self.solve(Xs, codes, Xt, context)
         assert adapted.predictions is not None

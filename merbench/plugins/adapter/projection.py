@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -62,6 +62,8 @@ class TCA(Adapter):
     model than "linear". Its own predictions are by the nearest neighbour. On histograms, put "zscore" before it.
     """
 
+    multilabel: ClassVar[bool] = True
+
     k: PositiveInt = 30
     lambda_: PositiveFloat = 1.0
     kernel: Literal["linear", "rbf", "primal"] = "linear"
@@ -93,6 +95,8 @@ class TCA(Adapter):
 @dataclass(frozen=True, kw_only=True)
 class JDA(TCA):
     """As tca, but each class's means must agree too, by labels that it guesses anew in each of its `rounds`."""
+
+    multilabel: ClassVar[bool] = False
 
     k: PositiveInt = 100
     rounds: PositiveInt = 10

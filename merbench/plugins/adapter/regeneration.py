@@ -1,6 +1,7 @@
 """Domain regeneration (Zong et al. 2017, 2018): a sparse map from the linear kernel under which the means agree."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
@@ -30,6 +31,8 @@ class TSRG(Adapter):
     picked after seeing results on SMIC. Its own predictions are a linear SVM's.
     """
 
+    multilabel: ClassVar[bool] = True
+
     lambda_: NonNegativeFloat = 100.0
     mu: NonNegativeFloat = 0.1
 
@@ -50,6 +53,8 @@ class DRFST(TSRG):
 @dataclass(frozen=True, kw_only=True)
 class DRLS(TSRG):
     """As tsrg, but both domains are mapped onto the labels. Its own prediction is the largest of those values."""
+
+    multilabel: ClassVar[bool] = False
 
     mu: NonNegativeFloat = 1.0
 

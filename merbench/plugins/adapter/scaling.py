@@ -30,6 +30,7 @@ def standardised(X: Array) -> Array:
 
 
 class _Scaling(ArrayState):
+    multilabel: ClassVar[bool] = True
     transductive: ClassVar[bool] = False
     uses: ClassVar[tuple[str, ...]] = ()
 
@@ -51,6 +52,8 @@ class Unit(_Scaling):
 
 
 class Standardise(_Scaling):
+    multilabel: ClassVar[bool] = True
+
     fitted = ("_mean", "_deviation")
 
     def adapt(self, Xs: Array, ys: Array, Xt: Array) -> Adapted:
@@ -65,6 +68,7 @@ class Standardise(_Scaling):
 class ZScore:
     """Each side by its own statistics, a strong adaptation in itself. The test side needs two clips or more."""
 
+    multilabel: ClassVar[bool] = True
     transductive: ClassVar[bool] = True
     uses: ClassVar[tuple[str, ...]] = ()
 

@@ -1,6 +1,7 @@
 """Adapters that align the two domains' principal subspaces or covariances: SA, GFK and CORAL."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
@@ -39,6 +40,8 @@ class SA(Adapter):
     The published figures project the rows as they are. With `centre`, each domain's mean is subtracted first.
     """
 
+    multilabel: ClassVar[bool] = True
+
     k: PositiveInt = 30
     centre: bool = False
 
@@ -52,6 +55,8 @@ class SA(Adapter):
 class GFK(Adapter):
     """Averages over the `k`-dimensional subspaces between the two domains'. Its own predictions are a linear SVM's."""
 
+    multilabel: ClassVar[bool] = True
+
     k: PositiveInt = 20
 
     def solve(self, Xs: Array, ys: Array, Xt: Array, context: Context) -> Adapted:
@@ -63,6 +68,8 @@ class GFK(Adapter):
 @dataclass(frozen=True, kw_only=True)
 class CORAL(Adapter):
     """Gives the source the target's covariance, each with `rho` added to its diagonal. Put "zscore" before it."""
+
+    multilabel: ClassVar[bool] = True
 
     rho: NonNegativeFloat = 1.0
 

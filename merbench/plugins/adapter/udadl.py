@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -27,6 +28,8 @@ class UDADL(Adapter):
     In Ω, `lambda` weighs the gap between the domains' mean codes, and `eta` the codes' smoothness among neighbours. Put
     "zscore" before it. Its own predictions are a linear SVM's on XP.
     """
+
+    multilabel: ClassVar[bool] = True
 
     atoms: PositiveInt = 30
     lambda_: NonNegativeFloat = 1.0

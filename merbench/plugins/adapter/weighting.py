@@ -1,7 +1,7 @@
 """Adapters that weight the source rows by how much they resemble the target: IW-SVM's three estimators, and STM."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
@@ -55,6 +55,8 @@ def _weighted(Xs: Array, ys: Array, Xt: Array, weights: Array) -> Adapted:
 class KMM(Adapter):
     """Weights the source so that its mean in the kernel's space is the target's. Its own predictions are an SVM's."""
 
+    multilabel: ClassVar[bool] = True
+
     kernel: Literal["linear", "rbf"] = "linear"
 
     def solve(self, Xs: Array, ys: Array, Xt: Array, context: Context) -> Adapted:
@@ -65,6 +67,8 @@ class KMM(Adapter):
 @dataclass(frozen=True, kw_only=True)
 class KLIEP(Adapter):
     """Weights that make the target likeliest. The kernel must be positive, so "auto" is linear only if that is."""
+
+    multilabel: ClassVar[bool] = True
 
     kernel: Literal["auto", "linear", "rbf"] = "auto"
     iterations: PositiveInt = 1000
@@ -86,6 +90,8 @@ class KLIEP(Adapter):
 @dataclass(frozen=True, kw_only=True)
 class ULSIF(Adapter):
     """Least-squares density ratios: the benchmark's "IW-SVM". A large `lambda` also acts as a smaller C."""
+
+    multilabel: ClassVar[bool] = True
 
     lambda_: PositiveFloat = 1.0
     kernel: Literal["linear", "rbf"] = "linear"

@@ -13,6 +13,7 @@ from merbench import Array, Context
 class Mirror:
     """Adds each training field's mirror image, in which p changes sign."""
 
+    multilabel: ClassVar[bool] = True
     uses: ClassVar[tuple[str, ...]] = ()
 
     def augment(
@@ -35,6 +36,7 @@ class Mirror:
 class Shift:
     """Adds so many `copies` of each field, each moved by whole pixels, up to `fraction` of its side."""
 
+    multilabel: ClassVar[bool] = True
     uses: ClassVar[tuple[str, ...]] = ("seed",)
 
     copies: PositiveInt = 1
@@ -92,6 +94,7 @@ class Oversample:
 class NearApex:
     """Adds the flows from the onset to the frames up to `radius` before and after the apex, where the clip has them."""
 
+    multilabel: ClassVar[bool] = True
     uses: ClassVar[tuple[str, ...]] = ()
 
     radius: Annotated[int, Field(ge=1, le=20)] = 2

@@ -53,6 +53,7 @@ class DTSCNN(NetworkClassifier):
     """
 
     check_shape: ClassVar[tuple[int, ...]] = (3, 32, 32, 32)
+    multilabel: ClassVar[bool] = True
 
     batch_size: PositiveInt = 16
 
@@ -77,20 +78,19 @@ class DTSCNN(NetworkClassifier):
         sample_weight: Array | None = None,
         context: Context | None = None,
     ) -> Iterator[int]:
-        from sklearn.svm import LinearSVC
-
         for value in super().fit_staged(X, y, values, sample_weight, context):
-            self._heads = np.zeros((2, len(self._classes), self.network.slow.head.in_features + 1))
-            for head, features in zip(self._heads, self._features(X) if len(self._classes) > 1 else (), strict=False):
-                svm = LinearSVC(class_weight="balanced" if self.class_weight == "balanced" else None, dual=False)
-                svm.fit(features, y, sample_weight)
-                head[-len(svm.coef_) :] = np.column_stack([svm.coef_, svm.intercept_])
+            problems = list(np.transpose(y)) if self._several else [y]
+            heads = [[self._head(features, own, sample_weight) for own in problems] for features in self._features(X)]
+            self._heads = np.array([[head[-1] for head in own] if self._several else own[0] for own in heads])
             yield value
 
     def predict_scores(self, X: Rows) -> Array:
-        """The mean of the two SVMs' decision values."""
+        """The mean of the two SVMs' decision values or, for several labels, its sigmoid."""
+        from scipy.special import expit
+
         pairs = zip(self._features(X), self._heads, strict=True)
-        return np.mean([features @ head[:, :-1].T + head[:, -1] for features, head in pairs], axis=0)
+        decisions = np.mean([features @ head[:, :-1].T + head[:, -1] for features, head in pairs], axis=0)
+        return expit(decisions) if self._several else decisions
 
     def embed(self, X: Rows) -> Array:
         """The features of the slow stream, and then those of the fast one.
@@ -108,6 +108,19 @@ class DTSCNN(NetworkClassifier):
         super().load_state(state)
         self._heads = state["heads"]
 
+    def _head(self, features: Array, y: Array, sample_weight: Array | None) -> Array:
+        """A linear SVM's weights and bias, in a row for each class. A label that never varies gets its sign."""
+        from sklearn.svm import LinearSVC
+
+        head = np.zeros((len(np.unique(y)), features.shape[1] + 1))
+        if len(head) == 1:
+            head[0, -1] = 2 * y[0] - 1 if self._several else 0
+            return head
+        svm = LinearSVC(class_weight="balanced" if self.class_weight == "balanced" else None, dual=False)
+        svm.fit(features, y, sample_weight)
+        head[-len(svm.coef_) :] = np.column_stack([svm.coef_, svm.intercept_])
+        return head
+
     def _features(self, X: Rows) -> list[Array]:
         return [self.outputs(X, stream.body) for stream in (self.network.slow, self.network.fast)]
 
@@ -123,6 +136,7 @@ class CNNLSTM(NetworkClassifier):
     check_parameters: ClassVar[dict[str, Any]] = {"epochs": 2, "frame_epochs": 1}
     bfloat16: ClassVar[bool] = True
     check_shape: ClassVar[tuple[int, ...]] = (5, 16, 16)
+    multilabel: ClassVar[bool] = True
 
     batch_size: PositiveInt = 16
     frame_epochs: PositiveInt = 50

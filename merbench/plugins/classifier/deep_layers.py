@@ -97,11 +97,14 @@ def state_loss(network: FrameNetwork, X: Tensor, y: Tensor) -> Tensor:
     """The class's cross-entropy, 0.1 of the state's, and 0.01 of the squared distance to the batch's class mean."""
     features = network(X)
     states = torch.arange(5, device=y.device).expand(len(y), 5)
-    classed = functional.cross_entropy(
-        network.class_head(features).mT.float(), y[:, None].expand(-1, 5), reduction="none"
-    )
+    logits = network.class_head(features).mT.float()
+    if y.ndim == 1:
+        classed = functional.cross_entropy(logits, y[:, None].expand(-1, 5), reduction="none")
+    else:
+        wanted = y[..., None].expand_as(logits).float()
+        classed = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none").mean(dim=1)
     staged = functional.cross_entropy(network.state_head(features).mT.float(), states, reduction="none")
-    peers = (y[:, None] == y).float()
+    peers = (y[:, None] == y).reshape(len(y), len(y), -1).all(dim=2).float()
     means = peers / peers.sum(dim=1, keepdim=True) @ features.float().mean(dim=1)
     return (classed + 0.1 * staged + 0.01 * (features - means[:, None]).float().square().sum(dim=2)).mean(dim=1)
 

@@ -32,6 +32,7 @@ class FeatRef(NetworkClassifier):
 
     channels_last: ClassVar[bool] = True
     bfloat16: ClassVar[bool] = True
+    multilabel: ClassVar[bool] = True
     check_parameters: ClassVar[dict[str, Any]] = {"epochs": 2, "length": 16}
     check_shape: ClassVar[tuple[int, ...]] = (2, 12, 12)
 

@@ -87,12 +87,12 @@ class Refinement(nn.Module):
         Parameters
         ----------
         refined : (N, classes, features) tensor
-        y : (N,) tensor
-            The position of each row's class.
+        y : (N,) or (N, classes) tensor
+            The position of each row's class, or 0 and 1 for each of several labels.
         """
         rows, classes, _ = refined.shape
         logits = self.detectors(refined.reshape(rows, -1, 1)).reshape(rows * classes, 2).float()
-        is_mine = nn.functional.one_hot(y, classes).flatten()
+        is_mine = (y if y.ndim == 2 else nn.functional.one_hot(y, classes)).flatten()
         return nn.functional.cross_entropy(logits, is_mine, reduction="none").view(rows, classes).mean(dim=1)
 
     def forward(self, planes: Tensor) -> Tensor:

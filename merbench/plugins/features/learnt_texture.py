@@ -46,6 +46,7 @@ class STCLQP(VolumeDescriptor, ArrayState):
     """Nine kinds of pattern, each quantised to so many `words` by k-means on the training fold's codes."""
 
     uses: ClassVar[tuple[str, ...]] = ()
+    multilabel: ClassVar[bool] = True
     fitted = ("_books",)
 
     words: Annotated[int, Field(ge=2, le=256)] = 20
@@ -79,6 +80,7 @@ class TICS(ArrayState):
     The colours are mixed anew in each fold, so what is cached for a clip is its `frames` frames of `size` × `size`.
     """
 
+    multilabel: ClassVar[bool] = True
     consumes: ClassVar[str] = "clip"
     colour: ClassVar[bool] = True
     needs: ClassVar[tuple[str, ...]] = ("colour",)

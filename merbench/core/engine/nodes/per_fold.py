@@ -111,6 +111,10 @@ class Learner(FoldNode):
     def settings(self) -> list[Any]:
         return [self.place, self.part]
 
+    def context(self, job: FoldJob) -> dict[str, Any]:
+        """Give what its stage's context has in place of the fold's."""
+        return {}
+
     def fit(self, run: Caller, data: FoldData) -> FoldData:
         """Learn, and give the data with the training side as the next node is to get it."""
         raise NotImplementedError
@@ -128,7 +132,7 @@ class Learner(FoldNode):
 
     def compute(self, work: FoldWork, job: FoldJob) -> FoldData:
         data = work.value(job.inputs[0])
-        with work.running(job, data, self.part) as run:
+        with work.running(job, data, self.part, **self.context(job)) as run:
             if work.saved is None:
                 return self.with_state(run, self.fit_apply(run, data))
             run("load_state", contracts.state(work.saved.get(self.place, {})))

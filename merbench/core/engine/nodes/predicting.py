@@ -54,7 +54,7 @@ class Classify(Learner):
         if traits.scorer:
             try:
                 given = run(traits.scorer, X, **for_scores)
-                outputs["scores"] = contracts.scores(given, rows, len(run.context.classes))
+                outputs["scores"] = self.target.checked_scores(given, rows, len(run.context.classes))
             except (contracts.InvalidOutput, MethodError) as error:
                 # A subclass with its own predict() may inherit scores that no longer work. Its predictions still count.
                 run.context.note(f"it has no class scores, since {traits.scorer}() failed: {error}")
@@ -70,7 +70,7 @@ class Classify(Learner):
         assert self.stage
         data, *pretrained = map(work.value, job.inputs)
         jobs, answers, error = [*job.earlier, job], [], None
-        with work.running(job, data) as run:
+        with work.running(job, data, **self.context(job)) as run:
             for start in pretrained:
                 data.records.extend(start.records)
                 run("start_from", start.states.get(_PRETRAINED, {}))
