@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from merbench.api import prepare as prepare
     from merbench.api import run as run
     from merbench.api import score as score
+    from merbench.core.cache.pretrained import PretrainedModel as PretrainedModel
     from merbench.core.data.clips import Array as Array
     from merbench.core.data.clips import Clip as Clip
     from merbench.core.data.clips import Flow as Flow
@@ -66,6 +67,7 @@ _HOMES = {
     "MethodError": "merbench.core.data.errors",
     "NetworkClassifier": "merbench.nn.classifier",
     "Preprocessor": "merbench.core.methods.interfaces",
+    "PretrainedModel": "merbench.core.cache.pretrained",
     "Protocol": "merbench.core.methods.interfaces",
     "Results": "merbench.core.results.files",
     "Sample": "merbench.core.data.samples",

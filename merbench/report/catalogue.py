@@ -8,6 +8,7 @@ import typing
 from itertools import groupby
 from typing import Any
 
+from merbench.core.cache.pretrained import PretrainedModel
 from merbench.core.data.errors import InputError, suggest
 from merbench.core.experiment.bundled import bundled_experiments
 from merbench.core.methods.registry import BUILT_IN, Entry, Registry
@@ -97,6 +98,8 @@ def _type_name(annotation: Any) -> str:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is typing.Annotated:
         return _type_name(arguments[0])
+    if annotation is PretrainedModel:
+        return "hub name or folder"
     if origin is typing.Literal:
         return " | ".join(map(json.dumps, arguments))
     if origin in (typing.Union, types.UnionType):

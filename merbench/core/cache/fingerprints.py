@@ -14,6 +14,7 @@ from merbench.core.cache.keys import digest, file_digest, make_key, stamp_of
 from merbench.core.cache.modules import reloading
 from merbench.core.cache.modules.scopes import entered, scope_of
 from merbench.core.cache.origins import origin_of_module
+from merbench.core.cache.pretrained import PretrainedModel
 from merbench.core.cache.store import Cache, Stored
 from merbench.core.cache.values import Describer
 from merbench.core.data.errors import InputError
@@ -35,11 +36,14 @@ class Fingerprint:
         Those of the functions and classes in it.
     files : dict
         The digest of each file that it names.
+    models : tuple of PretrainedModel
+        Those in it. Their files are among `files`.
     """
 
     digest: str
     codes: tuple[Code, ...]
     files: dict[Path, str]
+    models: tuple[PretrainedModel, ...]
 
 
 class Fingerprinter:
@@ -63,7 +67,7 @@ class Fingerprinter:
         found = _Content(self)
         content = found.of(value)
         codes = [*found.codes, *([Code.unknown(found.opaque)] if found.opaque else [])]
-        return Fingerprint(content, tuple(dict.fromkeys(codes)), found.files)
+        return Fingerprint(content, tuple(dict.fromkeys(codes)), found.files, tuple(found.models))
 
     def files(self, files: tuple[Path, ...]) -> list[str]:
         """Digest the bytes of each file."""
@@ -84,9 +88,14 @@ class _Content(Describer):
         super().__init__()
         self.codes: list[Code] = []
         self.files: dict[Path, str] = {}
+        self.models: list[PretrainedModel] = []
         self._prints = prints
 
     def describe(self, value: Any) -> Any:
+        if isinstance(value, PretrainedModel):
+            self.models.append(model := value.fetched())
+            self.files.update(zip(model.files, model.digests, strict=True))
+            return ["pretrained", model.name, model.record()["sha256"]]
         # Such as a video's index, which follows from its file, and could differ with the version of the decoder.
         return None if getattr(type(value), "_derived_from_file", False) is True else super().describe(value)
 

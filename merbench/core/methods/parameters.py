@@ -14,7 +14,8 @@ from typing import Any
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
-from merbench.core.data.errors import InputError, suggest
+from merbench.core.cache.pretrained import PretrainedModel
+from merbench.core.data.errors import InputError, located, suggest
 from merbench.core.data.storage import named_file
 
 REQUIRED = inspect.Parameter.empty
@@ -62,6 +63,9 @@ def checked_arguments(target: type, given: Mapping[str, Any], folder: Path) -> d
         arguments[parameter.argument] = _with_full_paths(name, _converted(name, value, parameter.annotation), folder)
     if missing := [name for name, p in known.items() if p.default is REQUIRED and p.argument not in arguments]:
         raise InputError(f"{' and '.join(missing)} must be given")
+    for name, parameter in known.items():
+        if isinstance(default := arguments.get(parameter.argument, parameter.default), PretrainedModel):
+            arguments[parameter.argument] = _with_full_paths(name, default, folder)
     return arguments
 
 
@@ -149,6 +153,9 @@ def _what_is_wrong(value: Any, error: ValidationError) -> str:
 def _with_full_paths(name: str, value: Any, folder: Path) -> Any:
     if type(value) in (list, tuple):
         return type(value)(_with_full_paths(name, item, folder) for item in value)
+    if isinstance(value, PretrainedModel):
+        with located(name):
+            return value.fetched(folder)
     if isinstance(value, Path):
         path = (folder / value.expanduser()).absolute()
         if not path.exists():

@@ -15,6 +15,7 @@ from merbench.core.cache.code import Code
 from merbench.core.cache.fingerprints import Fingerprinter
 from merbench.core.cache.keys import make_key
 from merbench.core.cache.modules.scopes import entered
+from merbench.core.cache.pretrained import PretrainedModel
 from merbench.core.data.context import Context
 from merbench.core.data.devices import Device
 from merbench.core.data.errors import DataError, InputError, MethodError, describe
@@ -50,6 +51,7 @@ class Stage(Generic[T]):
     family: str | None = field(compare=False, default=None)
     plugin: Path | None = field(compare=False, default=None)
     files: tuple[Path, ...] = field(compare=False, default=())
+    models: tuple[PretrainedModel, ...] = field(compare=False, default=())
 
     @classmethod
     def configure(
@@ -72,7 +74,7 @@ class Stage(Generic[T]):
             names = prints.code(getattr(target, KINDS[entry.kind].calls[0])).names if learns else code.names
         key = make_key(entry.kind, code.digest, found.digest)
         stage: Stage[Any] = cls(key, entry.kind, name, entry.title, entry.provider, target, arguments, settings, code)
-        stage = replace(stage, plugin=entry.plugin, files=tuple(found.files))
+        stage = replace(stage, plugin=entry.plugin, files=tuple(found.files), models=found.models)
         # What the constructor leaves in its module would count in the key of the next method from there.
         held = [(target.__name__, target), *arguments.items()] if code.own_modules else []
         with stage.blamed(passing=(InputError,)), undone(held, strict=False):

@@ -65,6 +65,7 @@ def summarise(
             }
             for stage in study.stages
         },
+        "pretrained": {model.name: model.record() for stage in study.stages for model in stage.models},
         "rows": [
             {
                 **outcome.row.identity,

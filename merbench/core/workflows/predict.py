@@ -21,7 +21,7 @@ from merbench.core.engine.fold_data import FoldRows
 from merbench.core.engine.fold_jobs import FoldJob, FoldWork, gathers
 from merbench.core.engine.graph import Compiler, apex_of, features_of
 from merbench.core.engine.jobs import one_thread
-from merbench.core.engine.model_code import difference
+from merbench.core.engine.model_code import difference, with_exact_models
 from merbench.core.engine.nodes.per_clip import ClipNode, ClipSource
 from merbench.core.engine.nodes.per_fold import FoldNode
 from merbench.core.engine.nodes.predicting import MeanScores
@@ -243,6 +243,7 @@ class Model:
         if not entries:
             cure = f"Add --plugin {provider}." if provider.endswith(".py") else f"Install {provider} {version}."
             raise InputError(f'the model needs the {kind} "{use}", which is not installed. {cure}')
+        settings = with_exact_models(settings, fingerprint or {})
         with located(kind):
             stage = Stage.configure(
                 entries[0], earlier_defaults(entries[0].load()) | settings, Path.cwd(), self._prints

@@ -79,6 +79,9 @@ class StoredRun:
                 and method["code"] != run["methods"][name]["code"]
             ):
                 lines.append(f"{name} has other code, other libraries or another place")
+        for name, model in old.get("pretrained", {}).items():
+            if run["pretrained"].get(name, model)["sha256"] != model["sha256"]:
+                lines.append(f'the pretrained model "{name}" has other weights or settings. It was {model["source"]}')
         for name in old["data"] | run["data"]:
             before, after = (own["data"].get(name, {"clips": 0}) for own in (old, run))
             if before["clips"] != after["clips"]:
