@@ -87,5 +87,6 @@ def test_the_survey_has_every_extractor_and_every_classifier(tmp_path):
     study = study_of(Resolver(read_experiment("survey"), Registry(), Fingerprinter(Cache(tmp_path))), Progress())
     for kind in ("features", "classifier"):
         # The landmarks of one frame say nothing of the class, and serve only beside other inputs.
-        offered = {entry.method.name for entry in Registry().of_kind(kind)} - {"points"}
+        # The survey downloads nothing, so it can't have the extractor that needs a pretrained model.
+        offered = {entry.method.name for entry in Registry().of_kind(kind)} - {"points", "pretrained"}
         assert {stage.name for stage in study.stages if stage.kind == kind} == offered

@@ -7,6 +7,7 @@ from helpers import write_plugin
 
 NEED_FILES = {
     "dataset": lambda name: name != "synthetic",
+    "features": lambda name: name == "pretrained",
     "flow": lambda name: name == "onnx",
 }
 
