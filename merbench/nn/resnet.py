@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from merbench import InputError, PretrainedModel
+from merbench.core.cache.pretrained import IMAGENET_SCALING as IMAGENET_SCALING
 
 # The number of blocks in each of the four stages, by depth (their table 1).
 BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}

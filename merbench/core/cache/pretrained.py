@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from pydantic_core import CoreSchema
     from torch import Tensor
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# The mean and the standard deviation of red, green and blue.
+IMAGENET_SCALING = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,8 @@ class PretrainedModel:
         if not of_transformers.get("do_normalize", True):
             return (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
         try:
-            mean = of_transformers.get("image_mean") or of_timm.get("mean") or IMAGENET_MEAN
-            std = of_transformers.get("image_std") or of_timm.get("std") or IMAGENET_STD
+            mean = of_transformers.get("image_mean") or of_timm.get("mean") or IMAGENET_SCALING[0]
+            std = of_transformers.get("image_std") or of_timm.get("std") or IMAGENET_SCALING[1]
             return tuple(map(float, mean)), tuple(map(float, std))
         except (AttributeError, TypeError, ValueError):
             raise InputError(f'the JSON files of "{self}" must give the mean and std as lists of numbers') from None
