@@ -90,3 +90,4 @@ def test_the_survey_has_every_extractor_and_every_classifier(tmp_path):
         # The survey downloads nothing, so it can't have the extractor that needs a pretrained model.
         offered = {entry.method.name for entry in Registry().of_kind(kind)} - {"points", "pretrained"}
         assert {stage.name for stage in study.stages if stage.kind == kind} == offered
+    assert not any(stage.models for stage in study.stages)

@@ -372,7 +372,7 @@ def test_a_third_party_can_have_a_model_as_a_default(run, hub, tmp_path):
     assert results.leaderboard["unknown_weights"][0]
 
 
-def test_the_example_in_the_manual_is_valid(original):
+def test_the_plugin_in_the_manual_works(original):
     page = (Path(__file__).parents[2] / "docs" / "pretrained.md").read_text()
     names = {}
     exec(page.split("```python\n")[1].split("```")[0], names)

@@ -149,10 +149,14 @@ def _loaded_by_transformers(model: PretrainedModel) -> nn.Module:
             output_loading_info=True,
             **options,
         )
+    except Exception as error:  # A wrong value in the config can surface as almost any error.
+        raise InputError(f'model: transformers can\'t build "{model}" from its config.json: {error}') from None
     finally:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()
     if fresh := sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]):
         raise InputError(f'model: the weights of "{model}" don\'t fit its config.json: there are none for {fresh[0]}')
+    if network.config.num_channels != 3 or not isinstance(network.config.patch_size, int):
+        raise InputError(f'model: "{model}" must take colour pictures, in square patches')
     return network.eval()
