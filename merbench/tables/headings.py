@@ -33,6 +33,7 @@ SYNONYMS: Mapping[str, Ranks] = {
     ),
     # The label in a named database's sheet. A column "label" beside it holds someone's class codes.
     "emotion": (("estimated emotion",), ("emotion",), ("emotion label", "emotion class"), ("label", "class")),
+    "action units": (("action units",), ("action unit",), ("au", "aus")),
     "objective class": (("objective class", "objective classes"),),
     "prediction": (("prediction",), ("predicted label", "predicted", "pred", "y pred", "predictions")),
     "onset": _key_frame("onset"),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from merbench.core.data.action_units import label_of, units_in
 from merbench.core.data.clips import Array
 from merbench.core.data.context import Context
 from merbench.core.data.errors import InputError, count, located, some, suggest
@@ -269,6 +270,30 @@ def remarks(samples: Sequence[Sample], limit: int | None = 20) -> list[str]:
     return notes
 
 
+def _with_checked_units(sample: Sample) -> Sample:
+    given = sample.units.tolist() if isinstance(sample.units, np.ndarray) else sample.units
+    are_numbers = isinstance(given, tuple | list | range) and all(
+        isinstance(unit, numbers.Integral) and not isinstance(unit, bool) and 0 < int(unit) < 100 for unit in given
+    )
+    if not are_numbers or list(given) != sorted(set(given)):
+        raise contracts.InvalidOutput(
+            f"{sample.id}: units must be numbers from 1 to 99 in rising order, such as (1, 2, 4), not {given!r}"
+        )
+    units = tuple(map(int, given))
+    # A clip that takes no part may have no label.
+    if not units or sample.problem or sample.left_out:
+        return replace(sample, units=units)
+    try:
+        shown = units_in(sample.label)
+    except ValueError as error:
+        raise contracts.InvalidOutput(f"{sample.id} has units, and its label {error}") from None
+    if others := shown - set(units):
+        raise contracts.InvalidOutput(
+            f'{sample.id}: its label "{sample.label}" has AU{min(others)}, which is not among its units {units}'
+        )
+    return replace(sample, label=label_of(shown), units=units)
+
+
 def checked(sample: object) -> Sample:
     if not isinstance(sample, Sample):
         raise contracts.InvalidOutput(f"samples() must give merbench.Sample records, not {type(sample).__name__}")
@@ -279,6 +304,7 @@ def checked(sample: object) -> Sample:
             raise contracts.InvalidOutput(f"a sample's {name} must be text or a whole number, not {value!r}")
     subject = None if sample.subject is None else str(sample.subject)
     sample = replace(sample, subject=subject, clip=str(sample.clip), label=str(sample.label))
+    sample = _with_checked_units(sample)
     if sample.form == "features" and not isinstance(sample.content, Lazy):
         with located(sample.id):
             return replace(sample, content=contracts.features(sample.content))

@@ -9,13 +9,13 @@ from merbench.core.data.spellings import doubtful_names, one_spelling
 
 def in_one_spelling(samples: list[Sample]) -> list[Sample]:
     """The `samples` with ``Negative`` and ``negative`` as one class, and ``1`` and ``1.0`` as one subject."""
-    labels = one_spelling(sample.label for sample in samples)
+    labels = one_spelling(sample.label for sample in samples if not sample.units)
     groups = one_spelling(name for sample in samples for name in (sample.dataset, sample.people))
     subjects = one_spelling(sample.subject for sample in samples if sample.subject is not None)
     return [
         replace(
             sample,
-            label=labels[sample.label],
+            label=sample.label if sample.units else labels[sample.label],
             dataset=groups[sample.dataset],
             people=groups[sample.people],
             domain=groups[sample.domain] if sample.domain == sample.dataset else sample.domain,
@@ -43,7 +43,8 @@ def with_doubts(samples: list[Sample], distinct: list[str], tables: list[str]) -
         # A row that can't be used may have "?" for its subject or label.
         if sample.subject is not None and not (sample.problem and sample.subject == "?"):
             groups["subject", sample.people or sample.dataset][i] = sample.subject
-        if not (sample.problem and sample.label == "?"):
+        # Action units have one spelling, and 4+17 is no typo of 4+7.
+        if not sample.units and not (sample.problem and sample.label == "?"):
             groups["label", "pretrain" * (sample.role == "pretrain")][i] = sample.label
     for (kind, _), names in groups.items():
         doubts = doubtful_names(names.values(), kind, [*distinct, *tables] if kind == "dataset" else distinct)

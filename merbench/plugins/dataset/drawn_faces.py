@@ -25,9 +25,11 @@ ACTION_UNITS = {
     6: ActionUnit(41, (-0.2, -0.7), 0.10),  # cheek raiser
     7: ActionUnit(40, (0.1, -0.6), 0.05),  # lid tightener
     9: ActionUnit(31, (0.1, -0.9), 0.08),  # nose wrinkler
+    10: ActionUnit(50, (0.0, -0.9), 0.05),  # upper lip raiser
     12: ActionUnit(48, (-0.7, -0.7), 0.09),  # lip corner puller
     14: ActionUnit(48, (-0.9, 0.0), 0.06),  # dimpler
     15: ActionUnit(48, (-0.1, 1.0), 0.07),  # lip corner depressor
+    17: ActionUnit(7, (0.0, -0.9), 0.08),  # chin raiser
     26: ActionUnit(58, (0.0, 0.6), 0.11),  # jaw drop
 }
 

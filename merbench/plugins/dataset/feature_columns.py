@@ -9,8 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from merbench import Array, InputError
+from merbench import Array, InputError, Sample
+from merbench.action_units import units_in
 from merbench.plugins.dataset.clip_lists import DETAILS
+from merbench.plugins.dataset.unit_labels import UNITS_COLUMN
 from merbench.tables import Record, Sheet, Table, column_key, heading_key, headings_of, name_key, one_error, read_sheets
 
 _DETAIL_HEADINGS = set().union(*map(headings_of, (*DETAILS, "objective class")))
@@ -29,7 +31,7 @@ class Features:
     note: str = ""
 
 
-def features_of(table: Table, wanted: str | Sequence[str] | None) -> Features:
+def features_of(table: Table, wanted: str | Sequence[str] | None, clips: Sequence[Sample]) -> Features:
     """The features in a table.
 
     Parameters
@@ -37,13 +39,17 @@ def features_of(table: Table, wanted: str | Sequence[str] | None) -> Features:
     table : Table
     wanted : str or list of str, optional
         Columns or patterns. By default, every column that says nothing about the clip's name, subject or class.
+    clips : list of Sample
+        The clip of each row.
     """
     path, positions = table.records[0].sheet.path, table.records[0].positions
     details = {positions[detail] for detail in DETAILS if detail in positions}
+    if any(clip.units for clip in clips) and table.has(UNITS_COLUMN):
+        details.add(positions[column_key(UNITS_COLUMN)])
     # A column without a heading is the row number that pandas and R write, and that often follows the label.
     named = {i: name for i, name in enumerate(table.header) if name and not name.startswith("Unnamed:")}
     free = {i: name for i, name in named.items() if i not in details and not _names_a_detail(name)}
-    remarks = [] if wanted else [i for i in free if _holds_words(table.records, i)]
+    remarks = [] if wanted else [i for i in free if _holds_words(table.records, i) or _lists_units(table, i)]
     chosen = [] if wanted else [i for i in free if i not in remarks]
     for pattern in [wanted] if isinstance(wanted, str) else wanted or ():
         exact = [i for i, name in named.items() if column_key(name) == column_key(pattern)]
@@ -57,7 +63,13 @@ def features_of(table: Table, wanted: str | Sequence[str] | None) -> Features:
     features = _numbers(table.records, {i: named[i] for i in chosen})
     if remarks:
         features = replace(features, note=f"Columns of words are no features ({', '.join(free[i] for i in remarks)})")
-    return features if wanted else _without_disguised_details(table, features)
+    return features if wanted else _without_disguised_details(table, features, clips)
+
+
+def _lists_units(table: Table, position: int) -> bool:
+    """Whether a column holds action units such as 4+7, of which some look like numbers."""
+    cells = (cell for record in table.records for cell in record.cells[position : position + 1] if cell)
+    return heading_key(table.header[position]) in headings_of(UNITS_COLUMN) and not all(map(_is_number, cells))
 
 
 def _holds_words(records: Sequence[Record], position: int) -> bool:
@@ -132,7 +144,7 @@ def _numbers(records: Sequence[Record], columns: dict[int, str]) -> Features:
     return Features(values, tuple(map(column_key, columns.values())), problems)
 
 
-def _without_disguised_details(table: Table, features: Features) -> Features:
+def _without_disguised_details(table: Table, features: Features, clips: Sequence[Sample]) -> Features:
     """Refuses a column of whole numbers that seems to be the label or the subject under another heading."""
     usable = [row for row in range(len(table.records)) if row not in features.problems]
     values = features.values[usable]
@@ -145,6 +157,13 @@ def _without_disguised_details(table: Table, features: Features) -> Features:
     for detail in ("label", "subject"):
         names = [name_key(table.records[row].get(detail)) for row in usable]
         reasons |= {i: f"has one number for each {detail}" for i in _recodings(values, names) if is_whole[i]}
+    labelled = [row for row in usable if clips[row].units and not clips[row].problem]
+    for unit in clips[labelled[0]].units if labelled else ():
+        shown = [str(unit in units_in(clips[row].label)) for row in labelled]
+        flags = {*_recodings(features.values[labelled], shown)}
+        # Too few clips may show a unit to tell its flags by their values.
+        flags |= {i for i, name in enumerate(features.names) if re.fullmatch(f"au0?{unit}", name)}
+        reasons |= {i: f"seems to say which clips show AU{unit}" for i in sorted(flags) if is_whole[i]}
     if reasons:
         path, cure = table.records[0].sheet.path, "Remove it, or name the features with `x`."
         raise one_error([f'{path}: the column "{features.names[i]}" {why}. {cure}' for i, why in reasons.items()])

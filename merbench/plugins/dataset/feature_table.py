@@ -13,8 +13,9 @@ from merbench.plugins.dataset import clip_lists
 from merbench.plugins.dataset.columns import Columns
 from merbench.plugins.dataset.feature_columns import Features, bare_features, features_of
 from merbench.plugins.dataset.labels import LabelMap, relabelled
-from merbench.plugins.dataset.recordings import with_problem
-from merbench.tables import Record, Table, column_key, loose, one_error, read_sheets
+from merbench.plugins.dataset.recordings import with_note, with_problem
+from merbench.plugins.dataset.unit_labels import UNITS_COLUMN, Units, units_to_predict
+from merbench.tables import Record, Table, column_key, headings_of, loose, one_error, read_sheets
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,9 @@ class FeatureTable:
         that doesn't name or label the clips.
     y, subject, clip : str, optional
         The keys or columns of those, if they have none of the usual names.
-    labels : table, optional
-        Renames classes.
+    labels : table or "action-units", optional
+        A table renames classes. With "action-units", the labels are in the column or key action_units, or AU.
+        In a file of arrays they may also be 0 or 1, in a column for each of the `units` in rising order.
     people : str, optional
         Names a group of datasets whose subject ids mean the same people.
     regions : int, optional
@@ -44,6 +46,8 @@ class FeatureTable:
         Your heading for some columns, such as { dataset = "Corpus" }.
     encoding : str, optional
         That of a text table, such as "shift_jis". By default it is detected.
+    units : list of int, optional
+        The action units to predict. By default, the twelve of CD6ME.
     """
 
     path: Path
@@ -51,13 +55,17 @@ class FeatureTable:
     y: str | None = None
     subject: str | None = None
     clip: str | None = None
-    labels: LabelMap | None = None
+    labels: Literal["action-units"] | LabelMap | None = None
     people: str = ""
     regions: PositiveInt | None = None
     table: Path | None = None
     form: Literal["features", "flow"] = "features"
     columns: Columns | None = None
     encoding: str | None = None
+    units: Units | None = None
+
+    def __post_init__(self) -> None:
+        units_to_predict(self.labels, self.units)
 
     def groups(self, length: int) -> Array | None:
         """The region of each of `length` features, if `regions` is set."""
@@ -73,7 +81,7 @@ class FeatureTable:
             raise InputError(f'form = "flow" needs an .npy, .npz or .mat file, and {self.path} is none')
         else:
             listed = self._from_table()
-        return relabelled((replace(sample, people=self.people) for sample in listed), self.labels)
+        return relabelled((replace(sample, people=self.people, units=self._units) for sample in listed), self.labels)
 
     def view_parameters(self, path: Path) -> dict[str, Any]:
         """The parameters that change for a view: another file of features for the same clips.
@@ -122,50 +130,65 @@ class FeatureTable:
 
     @property
     def _chosen(self) -> Columns:
-        named = {"label": self.y, "subject": self.subject, "clip": self.clip}
-        return (self.columns or {}) | {detail: name for detail, name in named.items() if name}
+        named = {self._label: self.y, "subject": self.subject, "clip": self.clip}
+        of_units = headings_of(UNITS_COLUMN)
+        columns = {UNITS_COLUMN if column_key(c) in of_units else c: name for c, name in (self.columns or {}).items()}
+        return columns | {detail: name for detail, name in named.items() if name}
+
+    @property
+    def _units(self) -> tuple[int, ...]:
+        return units_to_predict(self.labels, self.units)
+
+    @property
+    def _label(self) -> str:
+        """The column that holds what is to be predicted."""
+        return UNITS_COLUMN if self._units else "label"
 
     def _clips(self, path: Path) -> tuple[list[Sample], bool]:
         """The clips that a file lists, and whether it names them."""
         if path.suffix.lower() in ARRAY_SUFFIXES:
             file = ArrayFile(path)
-            keys = {"label": file.keys[0]} if len(file.keys) == 1 else clip_lists.detail_keys(file, self._chosen)
-            return clip_lists.clips_in_arrays(file, keys), "clip" in keys
-        table = _one_label_a_line(path, self.encoding) if not self._chosen else None
-        table = table or clip_lists.read_list(path, ["label"], self._chosen, self.encoding)
+            chosen = {self._label: file.keys[0]} if len(file.keys) == 1 else self._chosen
+            keys = clip_lists.detail_keys(file, chosen, self._units)
+            return clip_lists.clips_in_arrays(file, keys, self._units), "clip" in keys
+        # Bare numbers are more likely to be the codes of classes than action units.
+        table = _one_label_a_line(path, self.encoding) if not (self._chosen or self._units) else None
+        table = table or clip_lists.read_list(path, [self._label], self._chosen, self.encoding, self._units)
         named = "clip" in self._chosen or clip_lists.names_its_clips(table)
-        return clip_lists.clips_in_table(table, numbered=not named), named
+        return clip_lists.clips_in_table(table, numbered=not named, units=self._units), named
 
     def _from_table(self) -> list[Sample]:
         if self.table is None:
-            table = clip_lists.read_list(self.path, ["label"], self._chosen, self.encoding)
+            table = clip_lists.read_list(self.path, [self._label], self._chosen, self.encoding, self._units)
             named = "clip" in self._chosen or clip_lists.names_its_clips(table)
-            return self._filled(clip_lists.clips_in_table(table, numbered=not named), features_of(table, self.x))
+            clips = clip_lists.clips_in_table(table, numbered=not named, units=self._units)
+            return self._filled(clips, features_of(table, self.x, clips))
         clips, named = self._clips(self.table)
         if not self.x and (features := bare_features(self.path, self.encoding)):
             return self._filled(clips, features)
         table = self._table_of_features()
         rows = clip_lists.clips_in_table(table, numbered=not table.has("clip"))
-        return self._filled(self._matched(clips, rows, by_name=named and table.has("clip")), features_of(table, self.x))
+        clips = self._matched(clips, rows, by_name=named and table.has("clip"))
+        return self._filled(clips, features_of(table, self.x, clips))
 
     def _table_of_features(self) -> Table:
         """It need not have any known heading, so its header is its first line of full width."""
         lines = [cells for sheet in read_sheets(self.path, encoding=self.encoding) for _, cells in sheet.lines[:20]]
         header = max(lines, key=lambda cells: sum(map(bool, cells)) + (not cells[0]), default=[""])
         own = {detail: name for detail, name in self._chosen.items() if column_key(name) in map(column_key, header)}
-        return clip_lists.read_list(self.path, [cell for cell in header if cell][-1:], own, self.encoding)
+        return clip_lists.read_list(self.path, [cell for cell in header if cell][-1:], own, self.encoding, self._units)
 
     def _from_arrays(self) -> list[Sample]:
         if isinstance(self.x, tuple):
             raise InputError(f"x: give one key of {self.path}, not a list")
         file = ArrayFile(self.path)
         own = {detail: key for detail, key in self._chosen.items() if key in file.keys or not self.table}
-        keys = clip_lists.detail_keys(file, own)
+        keys = clip_lists.detail_keys(file, own, self._units)
         if self.table is None:
-            clips = clip_lists.clips_in_arrays(file, keys)
+            clips = clip_lists.clips_in_arrays(file, keys, self._units)
         else:
             clips, named = self._clips(self.table)
-            if names := {detail: key for detail, key in keys.items() if detail != "label"}:
+            if names := {detail: key for detail, key in keys.items() if detail != self._label}:
                 rows = clip_lists.clips_in_arrays(file, names | {"label": next(iter(names.values()))})
                 clips = self._matched(clips, rows, by_name=named and "clip" in keys)
         key = self.x or _key_of_features(file, set(keys.values()))
@@ -226,7 +249,8 @@ class FeatureTable:
                 which = f"{clip.place}: the features" if on_its_line else f"{self.path}: the features of row {row + 1}"
                 problem = f"{which} hold NaN or infinity. Compute them again, or remove the row."
             content = Lazy("features", np.asarray, values) if problem else values
-            samples.append(replace(clip, content=content, columns=features.names, problem=problem, note=features.note))
+            sample = replace(clip, content=content, columns=features.names, problem=problem)
+            samples.append(with_note(sample, features.note))
         return samples
 
 

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from merbench import Array, Clip, Flow, LazyFrames
-from merbench.plugins.dataset.drawn_faces import ACTION_UNITS, Face, draw_face, expression_field
+from merbench.action_units import units_in
+from merbench.plugins.dataset.drawn_faces import Face, draw_face, expression_field
 
 # Each class's share of the clips, and the sets of action units that show it.
 CLASSES = {
@@ -14,6 +15,7 @@ CLASSES = {
     "positive": (0.3, ((12,), (12, 6), (12, 14))),
     "surprise": (0.2, ((1, 2), (2,), (1, 2, 5), (1, 2, 26))),
 }
+_UNITS_OF_CLASSES = sorted({unit for _, patterns in CLASSES.values() for pattern in patterns for unit in pattern})
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,25 @@ class Event:
             flow = film.sample(displacement, flow)
         return Flow(flow)
 
+    def weights(self, rng: np.random.Generator) -> dict[int, float]:
+        """How strongly each action unit moves. `rng` draws the chances."""
+        patterns = CLASSES[self.label][1]
+        # A unit that means nothing moves too, at times more than those that do.
+        weights = dict.fromkeys(patterns[rng.integers(len(patterns))], 1.0)
+        weights.setdefault(int(rng.choice(_UNITS_OF_CLASSES)), rng.uniform(0, 1.3))
+        return weights
+
     def _rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.subject, 2, self.number, *purpose])
+
+
+@dataclass(frozen=True)
+class CodedEvent(Event):
+    """An expression whose label lists the action units that move, such as ``4+7``. No other unit does."""
+
+    def weights(self, rng: np.random.Generator) -> dict[int, float]:
+        """The same for each unit of the label, so `rng` isn't used."""
+        return dict.fromkeys(sorted(units_in(self.label)), 1.0)
 
 
 def long_video(events: list[Event], starts: list[int]) -> Clip:
@@ -134,11 +153,9 @@ class _Film:
     @cached_property
     def _expression(self) -> Array:
         rng = self._event._rng(2)
-        patterns = CLASSES[self._event.label][1]
         size = self._event.motion * self._scale * rng.lognormal(0, 0.3)
-        # Faces move unevenly, and a unit that means nothing moves too, at times more than those that do.
-        weights = dict.fromkeys(patterns[rng.integers(len(patterns))], 1.0)
-        weights.setdefault(int(rng.choice(list(ACTION_UNITS))), rng.uniform(0, 1.3))
+        weights = self._event.weights(rng)
+        # Faces move unevenly.
         strengths = {unit: tuple((size * weight * rng.uniform(0.4, 1, 2)).tolist()) for unit, weight in weights.items()}
         return expression_field(self.face, strengths)
 

@@ -10,7 +10,9 @@ from merbench.media import is_image, read_flow_image, visible
 from merbench.plugins.dataset.columns import Columns, listed_in
 from merbench.plugins.dataset.labels import LabelMap, relabelled
 from merbench.plugins.dataset.recordings import with_problem, without_sharing
-from merbench.tables import TABLE_SUFFIXES, Record, loose, name_key, read_table
+from merbench.plugins.dataset.unit_labels import ACTION_UNITS, UNITS_COLUMN, Units, units_to_predict
+from merbench.plugins.dataset.unit_table import with_units_from
+from merbench.tables import TABLE_SUFFIXES, Record, column_key, headings_of, loose, name_key, read_table
 
 _ORDER = ("dataset", "subject", "clip", "label")
 _MEGC2019: LabelMap = {
@@ -31,24 +33,36 @@ class FlowImages:
     table : Path, optional
         It has the columns dataset (optional), subject, clip and label, or those four without a header. By default it is
         the one table in `path`.
-    labels : table or "megc2019", optional
-        Renames classes. "megc2019" names the official list's 0, 1 and 2.
+    labels : table, "megc2019" or "action-units", optional
+        A table renames classes. "megc2019" names the official list's 0, 1 and 2. With "action-units", a column
+        action_units or AU takes the place of label.
     people : str, optional
         Names a group of datasets whose subject ids mean the same people.
     columns : table, optional
         Your heading for some columns, such as { label = "Mood" }.
     encoding : str, optional
         That of a text table, such as "shift_jis". By default it is detected.
+    units : list of int, optional
+        The action units to predict. By default, the twelve of CD6ME.
+    action_units : Path, optional
+        A second table with the columns dataset (optional), subject, clip and action_units, if `table` has no action
+        units. A clip that has no row in it is left out.
     """
 
     postflow: ClassVar[tuple[str, ...]] = ("median-centre",)
 
     path: Path
     table: Path | None = None
-    labels: Literal["megc2019"] | LabelMap | None = None
+    labels: Literal["megc2019", "action-units"] | LabelMap | None = None
     people: str = ""
     columns: Columns | None = None
     encoding: str | None = None
+    units: Units | None = None
+    action_units: Path | None = None
+
+    def __post_init__(self) -> None:
+        if not units_to_predict(self.labels, self.units) and self.action_units:
+            raise InputError(f'action_units: to predict those, set labels = "{ACTION_UNITS}" too')
 
     def samples(self) -> list[Sample]:
         """A flow for each row of the table."""
@@ -61,7 +75,7 @@ class FlowImages:
         for file in sorted(self.path.rglob("*")):
             if is_image(file):
                 images[loose(file.stem)].append(file)
-        samples, files = zip(*(self._sample(record, images) for record in self._records()), strict=True)
+        samples, files = zip(*(self._with_image(sample, images) for sample in self._listed()), strict=True)
         listed = without_sharing(samples, files, "Give each its own image.")
         return relabelled(listed, _MEGC2019 if self.labels == "megc2019" else self.labels)
 
@@ -76,11 +90,30 @@ class FlowImages:
         has_its_own = path.is_dir() and len(_tables_in(path)) == 1
         return {"table": None if has_its_own else self.table or self._only_table()}
 
+    def _listed(self) -> list[Sample]:
+        units, records = units_to_predict(self.labels, self.units), self._records()
+        if not self.action_units:
+            return [listed_in(record, record.get("clip"), self.people, _ORDER[1:], units) for record in records]
+        clips = [listed_in(record, record.get("clip"), self.people, _ORDER[1:3]) for record in records]
+        return with_units_from(clips, self.action_units, units, self._columns(of_units=True), self.encoding)
+
     def _records(self) -> list[Record]:
-        table, columns, encoding = self.table or self._only_table(), self.columns, self.encoding
-        return read_table(
-            table, _ORDER[1:], optional=_ORDER[:1], columns=columns, encoding=encoding, headerless=_ORDER
-        ).records
+        path, encoding = self.table or self._only_table(), self.encoding
+        columns = self._columns(of_units=False) if self.action_units else self.columns
+        required = _ORDER[1:3] if self.labels == ACTION_UNITS else _ORDER[1:]
+        optional = ("dataset", UNITS_COLUMN) if self.labels == ACTION_UNITS else ("dataset",)
+        table = read_table(path, required, optional=optional, columns=columns, encoding=encoding, headerless=_ORDER)
+        if self.labels == ACTION_UNITS and not self.action_units and not table.has(UNITS_COLUMN):
+            raise InputError(
+                f'{path} has no column action_units or AU. Name a second table that has, with action_units = "..." '
+                "or with --data NAME.action_units=PATH."
+            )
+        return table.records
+
+    def _columns(self, *, of_units: bool) -> Columns:
+        """The user's heading for the action units, or those for all other columns."""
+        chosen = (self.columns or {}).items()
+        return {name: own for name, own in chosen if (column_key(name) in headings_of(UNITS_COLUMN)) == of_units}
 
     def _only_table(self) -> Path:
         tables = _tables_in(self.path)
@@ -89,9 +122,8 @@ class FlowImages:
             raise InputError(f'{self.path} holds {found}. Name the list of clips with table = "...".')
         return tables[0]
 
-    def _sample(self, record: Record, images: dict[str, list[Path]]) -> tuple[Sample, Path | None]:
-        sample = listed_in(record, record.get("clip"), self.people, _ORDER[1:])
-        dataset, name = name_key(sample.dataset), f"{name_key(record.get('subject'))}_{name_key(sample.clip)}"
+    def _with_image(self, sample: Sample, images: dict[str, list[Path]]) -> tuple[Sample, Path | None]:
+        dataset, name = name_key(sample.dataset), f"{name_key(sample.subject or '')}_{name_key(sample.clip)}"
         found = images.get(loose(name)) or images.get(loose(f"{dataset}_{name}"), [])
         found = [file for file in found if name_key(file.stem) == name] or found
         found = [file for file in found if dataset in map(name_key, file.relative_to(self.path).parts)] or found

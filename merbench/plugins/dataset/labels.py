@@ -10,9 +10,17 @@ from merbench.tables import name_key, one_error
 LabelMap = dict[str, str | Literal[False]]
 
 
-def relabelled(samples: Iterable[Sample], labels: Mapping[str, str | Literal[False]] | None) -> list[Sample]:
-    """A label that maps to false is left out. One that the mapping lacks is an error, so no clip goes unnoticed."""
-    if labels is None:
+def relabelled(samples: Iterable[Sample], labels: Mapping[str, str | Literal[False]] | str | None) -> list[Sample]:
+    """The samples with their labels renamed.
+
+    Parameters
+    ----------
+    samples : iterable of Sample
+    labels : dict, str or None
+        A label that maps to false is left out. One that the mapping lacks is an error, so no clip goes unnoticed. The
+        name of a scheme changes nothing, since the reader applies that itself.
+    """
+    if labels is None or isinstance(labels, str):
         return list(samples)
     mapping = {name_key(old): new for old, new in labels.items()}
     kept: list[Sample] = []

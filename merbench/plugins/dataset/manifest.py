@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from pydantic import PositiveFloat
 
@@ -14,6 +15,7 @@ from merbench.media import FLOW_SUFFIXES, MAX_VIDEO_FRAMES, count_flows, read_fl
 from merbench.plugins.dataset.columns import Columns, listed_in
 from merbench.plugins.dataset.labels import LabelMap, relabelled
 from merbench.plugins.dataset.recordings import Recordings, Span, with_problem
+from merbench.plugins.dataset.unit_labels import UNITS_COLUMN, Units, units_to_predict
 from merbench.tables import Record, name_key, read_table
 
 _REQUIRED = ("subject", "label", "path")
@@ -36,22 +38,28 @@ class Manifest:
         The table.
     fps : float, optional
         The frame rate of the rows that give none.
-    labels : table, optional
-        Renames classes.
+    labels : table or "action-units", optional
+        A table renames classes. With "action-units", a column action_units or AU takes the place of label.
     people : str, optional
         Names a group of datasets whose subject ids mean the same people.
     columns : table, optional
         Your heading for some columns, such as { label = "Mood" }.
     encoding : str, optional
         That of a text table, such as "shift_jis". By default it is detected.
+    units : list of int, optional
+        The action units to predict. By default, the twelve of CD6ME.
     """
 
     path: Path
     fps: PositiveFloat | None = None
-    labels: LabelMap | None = None
+    labels: Literal["action-units"] | LabelMap | None = None
     people: str = ""
     columns: Columns | None = None
     encoding: str | None = None
+    units: Units | None = None
+
+    def __post_init__(self) -> None:
+        units_to_predict(self.labels, self.units)
 
     def samples(self) -> list[Sample]:
         """A clip for each row."""
@@ -80,7 +88,8 @@ class Manifest:
                 yield replace(video, intervals=spans)
 
     def _by_path(self) -> dict[Path, list[Record]]:
-        table = read_table(self.path, _REQUIRED, optional=_OPTIONAL, columns=self.columns, encoding=self.encoding)
+        required = ("subject", UNITS_COLUMN, "path") if units_to_predict(self.labels, self.units) else _REQUIRED
+        table = read_table(self.path, required, optional=_OPTIONAL, columns=self.columns, encoding=self.encoding)
         place, rows = cache(self._place), defaultdict(list)
         for record in table.records:
             rows[place(_written_path(record)).resolve()].append(record)
@@ -103,7 +112,7 @@ class Manifest:
         onset = name_key(record.get("onset")) if record.known("onset") else ""
         part = onset if position is None else str(position)
         name = record.get("clip") or _written_path(record) + (f"@{part}" if part else "")
-        return listed_in(record, name, self.people, _REQUIRED)
+        return listed_in(record, name, self.people, _REQUIRED, units_to_predict(self.labels, self.units))
 
     def _cut(
         self, sample: Sample, record: Record, path: Path, recordings: Recordings, *, whole: bool = False

@@ -1,15 +1,23 @@
 """Synthetic micro-expressions, for trying and testing pipelines without a licensed database."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from merbench import Lazy, Sample
-from merbench.plugins.dataset.filming import CAMERAS, CLASSES, Event, long_video
+from merbench import InputError, Lazy, Sample
+from merbench.action_units import label_of
+from merbench.plugins.dataset.drawn_faces import ACTION_UNITS
+from merbench.plugins.dataset.filming import CAMERAS, CLASSES, CodedEvent, Event, long_video
+from merbench.plugins.dataset.unit_labels import Units, units_to_predict
+
+# The chances that a clip shows 0, 1, 2 or 3 action units.
+_HOW_MANY = (0.1, 0.3, 0.35, 0.25)
+# How much more often some units move than the others. They are the commonest in real micro-expressions too.
+_COMMONER = {4: 3, 1: 2, 2: 2, 7: 2, 12: 2, 14: 2}
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,9 @@ class Synthetic:
     lit from the front); `frames` sets another length. `motion` and `jitter` are in pixels of a 140-pixel-wide face, and
     `noise` scales the camera's. Another `seed` gives other people. For interval-spotting, each subject has three
     videos of ten clips' length, with two events, one, and none.
+
+    With `labels` = "action-units", up to three action units move in each clip, and its label lists those that are among
+    `units`. By default these are the twelve of CD6ME.
     """
 
     subjects: Annotated[int, Field(ge=1, le=1000)] = 10
@@ -33,16 +44,31 @@ class Synthetic:
     jitter: NonNegativeFloat = 0.15
     noise: NonNegativeFloat = 1.0
     seed: NonNegativeInt = 0
+    # The repr names the data in stored results, which must still be ranked with new ones.
+    labels: Literal["action-units"] | None = field(default=None, repr=False)
+    units: Units | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if unknown := set(units_to_predict(self.labels, self.units)) - set(ACTION_UNITS):
+            drawn = ", ".join(map(str, ACTION_UNITS))
+            raise InputError(f"units: the drawn faces can't move AU{min(unknown)}. Choose from: {drawn}.")
 
     def samples(self) -> Iterator[Sample]:
         shares = np.cumsum([share for share, _ in CLASSES.values()])
         look = (self.camera, self.frames or CAMERAS[self.camera].frames, self.height, self.width)
+        movement = (self.motion, self.jitter, self.noise)
+        units = units_to_predict(self.labels, self.units)
         for subject in range(self.subjects):
             # Evenly spaced draws from a random start: every subject has about the same mixture.
             draws = (np.arange(self.clips) + np.random.default_rng([self.seed, subject, 0]).random()) / self.clips
             for number, draw in enumerate(draws):
-                label = list(CLASSES)[int(np.searchsorted(shares[:-1], draw))]
-                event = Event(self.seed, subject, number, label, *look, self.motion, self.jitter, self.noise)
+                if units:
+                    moving = _moving_units(np.random.default_rng([self.seed, subject, 4, number]))
+                    label = label_of(moving & set(units))
+                    event: Event = CodedEvent(self.seed, subject, number, label_of(moving), *look, *movement)
+                else:
+                    label = list(CLASSES)[int(np.searchsorted(shares[:-1], draw))]
+                    event = Event(self.seed, subject, number, label, *look, *movement)
                 yield Sample(
                     f"s{subject + 1:02}",
                     f"clip{number + 1:02}",
@@ -50,6 +76,7 @@ class Synthetic:
                     Lazy("clip", Event.clip, event),
                     people=f"synthetic-{self.seed}",
                     source=repr(self),
+                    units=units,
                     apex=event.apex,
                     true_flow=Lazy("flow", Event.true_flow, event),
                     synthetic=True,
@@ -76,3 +103,9 @@ class Synthetic:
                 intervals=tuple((start, start + length - 1) for start in starts),
                 synthetic=True,
             )
+
+
+def _moving_units(rng: np.random.Generator) -> set[int]:
+    weights = np.array([_COMMONER.get(unit, 1) for unit in ACTION_UNITS])
+    number = int(rng.choice(len(_HOW_MANY), p=_HOW_MANY))
+    return set(rng.choice(list(ACTION_UNITS), number, replace=False, p=weights / weights.sum()).tolist())
