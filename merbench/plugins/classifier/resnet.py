@@ -39,6 +39,7 @@ class ResNet(NetworkClassifier):
     """
 
     channels_last: ClassVar[bool] = True
+    multilabel: ClassVar[bool] = True
     training_only: ClassVar[tuple[str, ...]] = (*NetworkClassifier.training_only, "model")
     check_parameters: ClassVar[dict[str, Any]] = {"epochs": 2, "size": 33}
 
