@@ -227,7 +227,9 @@ def export(
     return workflow.export(_read(experiment, data, options), stage, _folder(to), (pipeline, variant, input), options)
 
 
-def score(predictions: pd.DataFrame | str | Path, classes: Sequence[str] = ()) -> dict[str, Any] | list[dict[str, Any]]:
+def score(
+    predictions: pd.DataFrame | str | Path, classes: Sequence[str] = (), units: Sequence[int] = ()
+) -> dict[str, Any] | list[dict[str, Any]]:
     """Score anyone's predictions, and give what ``merbench score --json`` prints.
 
     Parameters
@@ -236,6 +238,8 @@ def score(predictions: pd.DataFrame | str | Path, classes: Sequence[str] = ()) -
         With the columns label and prediction, and optionally dataset, subject and clip. A file may be an MEGC log.
     classes : sequence of str, optional
         The labels that may occur. By default, the true ones.
+    units : sequence of int, optional
+        The action units to score, if the labels are sets such as "4+7". By default, the true ones.
 
     Returns
     -------
@@ -245,7 +249,7 @@ def score(predictions: pd.DataFrame | str | Path, classes: Sequence[str] = ()) -
     """
     from merbench import scoring
 
-    summaries = [row.summary() for row in scoring.score(predictions, classes)]
+    summaries = [row.summary() for row in scoring.score(predictions, classes, units)]
     return summaries if len(summaries) > 1 else summaries[0]
 
 

@@ -10,11 +10,6 @@ from merbench.cli import options
 from merbench.core.data.errors import InputError
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_WRONG = {
-    "fold_mean_f1": "F1 averaged over folds, as UF1",
-    "micro_f1": "micro F1, as UF1",
-    "macro_precision": "macro precision in place of recall, as UAR",
-}
 
 
 @click.command()
@@ -54,6 +49,7 @@ def report(folders: tuple[Path, ...], html: Path | None, markdown: Path | None, 
 @click.argument("file", type=_FILE)
 @click.option("--json", "as_json", is_flag=True, help="Print an object, or an array if the file has several methods.")
 @click.option("--classes", default="", metavar="A,B,…", help="The labels that may occur.  [default: the true ones]")
+@click.option("--units", default="", metavar="1,2,…", help="The action units to score.  [default: the true ones]")
 @click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), help="Store the result there, for merbench report."
 )
@@ -63,15 +59,20 @@ def report(folders: tuple[Path, ...], html: Path | None, markdown: Path | None, 
     type=click.Choice(["unknown", "fixed", "nested", "oracle", "oracle-per-fold"]),
     help="How its epoch and parameters were chosen.  [default: unknown]",
 )
-def score(file: Path, as_json: bool, classes: str, out: Path | None, name: str | None, selection: str | None) -> None:
-    """Score anyone's predictions: merbench's CSV, a table with label and prediction, or an MEGC log."""
+def score(
+    file: Path, as_json: bool, classes: str, units: str, out: Path | None, name: str | None, selection: str | None
+) -> None:
+    """Score anyone's predictions: merbench's CSV, a table with label and prediction, or an MEGC log.
+
+    The labels are classes, or action units such as 4+7 and none.
+    """
     from merbench import scoring
     from merbench.core.data.storage import safe_name
     from merbench.core.experiment.schema import folder_name
     from merbench.core.results.folders import ResultFolder
     from merbench.report.terminal import row_name
 
-    rows = scoring.score(file, [label.strip() for label in classes.split(",") if label.strip()])
+    rows = scoring.score(file, _listed(classes), _listed(units.replace("+", ",")))
     given = {"pipeline": name if len(rows) == 1 else None, "selection": selection}
     rows = [replace(row, identity=row.identity | {key: value for key, value in given.items() if value}) for row in rows]
     summaries = [row.summary() for row in rows]
@@ -82,9 +83,12 @@ def score(file: Path, as_json: bool, classes: str, out: Path | None, name: str |
         for key, title in rows[0].target.titles.items():
             interval = f"  (95%: {s[key + '_low']:.2f}–{s[key + '_high']:.2f})" if f"{key}_low" in s else ""
             click.echo(f"  {title:<9} {s[key]:.4f}{interval}")
+        if rows[0].target.multilabel:
+            click.echo("  " + ", ".join(f"{label} {value:.3f}" for label, value in s["by_unit"].items()))
         click.echo("  The common wrong formulas would have claimed:")
-        for key in filter(s.__contains__, _WRONG):
-            click.echo(f"    {s[key]:.4f}  {_WRONG[key]}")
+        for key, mistake in rows[0].target.mistakes.items():
+            if key in s:
+                click.echo(f"    {s[key]:.4f}  {mistake}")
         for note in s["notes"]:
             click.echo(f"  Note: {note}")
     if out:
@@ -93,3 +97,7 @@ def score(file: Path, as_json: bool, classes: str, out: Path | None, name: str |
             raise InputError(f"{folder} holds other results. Choose another --name.")
         scoring.as_results(rows, folder, str(file.resolve())).save()
         click.echo(f"Stored in {folder}. To compare: merbench report {out}", err=as_json)
+
+
+def _listed(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]

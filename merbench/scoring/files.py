@@ -42,10 +42,13 @@ def _columns(sheets: list[Sheet]) -> pd.DataFrame:
     needed = ["label", "prediction", *(c for c in _NAMES if any(record.get(c) for record in table.records))]
     if problems := [problem for record in table.records if (problem := record.lacking(needed))]:
         raise one_error(problems)
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {"place": record.place} | {column: unquoted(record.get(column)) for column in (*_OPTIONAL, *needed)}
         for record in table.records
     )
+    # A run's columns of scores name all its units, also those that no clip has.
+    frame.attrs["units"] = [match[1] for name in table.header if (match := re.fullmatch(r"score_AU(\d+)", name))]
+    return frame
 
 
 def _log(sheet: Sheet) -> list[dict[str, str]]:

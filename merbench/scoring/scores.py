@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from merbench.core.data.errors import some
+from merbench.core.data.errors import InputError, some
 from merbench.core.data.identity import clips_digest, loose, name_key
 from merbench.core.data.spellings import doubtful_names, one_spelling
 from merbench.core.evaluation.uncertainty import Tally
@@ -19,6 +19,7 @@ from merbench.core.targets.base import ScoreName, TrainedTarget
 from merbench.core.targets.classes import CLASSES
 from merbench.report.published import official_lists
 from merbench.scoring.files import FRAME, read_frame, read_predictions
+from merbench.scoring.units import holds_units, settle_units
 from merbench.tables import one_error
 
 
@@ -41,31 +42,45 @@ class Scored:
             "subjects": first["person"].replace("", None).nunique(),
             "seeds": len(self.by_seed),
         }
-        return self.identity | sizes | self.scores | {"missing_clips": self.missing_clips, "notes": self.notes}
+        target, seeds = self.target, self.by_seed.values()
+        each = {n: statistics.fmean(own[target.part, n, target.ranks_by] for own in seeds) for n in target.label_names}
+        scores = self.scores | ({"by_unit": each} if each else {})
+        return self.identity | sizes | scores | {"missing_clips": self.missing_clips, "notes": self.notes}
 
 
-def score(file: pd.DataFrame | str | Path, classes: Sequence[str] = ()) -> list[Scored]:
-    """One result for each method in the file. `classes` are the labels that may occur; by default, the true ones."""
+def score(
+    file: pd.DataFrame | str | Path, classes: Sequence[str] = (), units: Sequence[int | str] = ()
+) -> list[Scored]:
+    """One result for each method in the file, of the `classes` or the action `units`. By default, the true ones."""
+    if len(classes) and len(units):
+        raise InputError("--classes and --units both say what the labels are. Give one.")
     path = FRAME if isinstance(file, pd.DataFrame) else Path(file).expanduser()
     table = read_frame(file) if isinstance(file, pd.DataFrame) else read_predictions(path)
-    classes = [str(label) for label in classes]
+    classes, units = [str(label) for label in classes], list(units)
+    scored_by_the_run = table.attrs.get("units", [])
     defaults = {"pipeline": path.stem, "variant": "default", "selection": "unknown", "seed": "0"}
     table = table.assign(**{column: table[column].replace("", value) for column, value in defaults.items()})
     table["seed"] = table["seed"].map(name_key)
     if not (whole := table["seed"].str.fullmatch("[0-9]{1,9}")).all():
         raise one_error([f"{place}: a seed is a whole number" for place in table["place"][~whole]])
     ours = bool((table["task"] != "").all() and (table["fold"] != "").all())
+    target: TrainedTarget = CLASSES
+    notes: list[str] = []
+    if units or (not classes and holds_units(table)):
+        target, notes = settle_units(table, units or scored_by_the_run)
     rows = table.assign(seed=table["seed"].astype(int)).groupby(IDENTITY, sort=False)
-    return [_scored(own.sort_values("seed", kind="stable").copy(), classes, ours=ours) for _, own in rows]
+    scored = (_scored(own.sort_values("seed", kind="stable").copy(), target, classes, ours=ours) for _, own in rows)
+    return [replace(row, notes=[*notes, *row.notes]) for row in scored]
 
 
-def _scored(table: pd.DataFrame, classes: Sequence[str], *, ours: bool) -> Scored:
+def _scored(table: pd.DataFrame, target: TrainedTarget, classes: Sequence[str], *, ours: bool) -> Scored:
     official = official_lists()["megc2019"]
-    composite = set(table["dataset"].map(loose)) <= official["databases"].keys()
-    problems = _settle_labels(table, classes, official["classes"] if composite and not classes else (), ours=ours)
+    composite = target is CLASSES and set(table["dataset"].map(loose)) <= official["databases"].keys()
+    numbered = official["classes"] if composite and not classes else ()
+    problems = _settle_labels(table, classes, numbered, ours=ours) if target is CLASSES else []
     if problems := problems + _settle_clips(table, ours=ours):
         raise one_error(problems)
-    table, target = table.sort_values(["seed", "order"]), CLASSES
+    table = table.sort_values(["seed", "order"])
     by_seed = {int(seed): target.scores(own) | target.common_mistakes(own) for seed, own in table.groupby("seed")}
     scores = {
         name: statistics.fmean(own[name] for own in by_seed.values())
@@ -76,7 +91,8 @@ def _scored(table: pd.DataFrame, classes: Sequence[str], *, ours: bool) -> Score
         scores[f"{target.ranks_by}_std"] = statistics.stdev(own[target.ranks_by] for own in by_seed.values())
     missing, notes = _coverage(table[table["seed"] == next(iter(by_seed))], official) if composite else (None, [])
     clips = table["label"].value_counts() // len(by_seed)
-    if strays := [label for label in clips.index[clips == 1] if label not in set(table["prediction"])]:
+    strays = [label for label in clips.index[clips == 1] if label not in set(table["prediction"])]
+    if strays and target is CLASSES:
         notes.append(
             f"One clip has the label {some([repr(label) for label in strays])}, which is never predicted. Is it "
             "misspelt?"
@@ -89,6 +105,7 @@ def _scored(table: pd.DataFrame, classes: Sequence[str], *, ours: bool) -> Score
         scores | Tally.of(table, target).intervals(),
         missing,
         notes,
+        target,
     )
 
 

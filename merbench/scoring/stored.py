@@ -18,7 +18,10 @@ def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
     columns = dict((target := rows[0].target).columns)
     synthetic = bool((predictions["synthetic"].str.lower() == "true").any())
     marks = {"transductive": False, "shared_people": False, "unknown_weights": False, "synthetic": synthetic}
-    lines = [{k: v for k, v in row.summary().items() if k not in ("notes", "missing_clips")} | marks for row in rows]
+    lines = [
+        {k: v for k, v in row.summary().items() if k not in ("notes", "missing_clips", "by_unit")} | marks
+        for row in rows
+    ]
     tasks = list(dict.fromkeys(row.identity["task"] for row in rows))
     board = ranked(pd.DataFrame(lines), columns, tasks, [None] * len(rows)).reset_index(drop=True)
     scores = [
@@ -30,7 +33,7 @@ def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
         "name": folder.name,
         "scored": True,
         "synthetic": synthetic,
-        "evaluates": target.name,
+        **target.describe(),
         "columns": columns,
         "tasks": tasks,
         # A file doesn't say what was trained on. Only under LOSO is that known: the tested clips, and no others.

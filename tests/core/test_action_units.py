@@ -276,3 +276,29 @@ def test_the_report_and_mlflow_show_each_units_f1(table, plugins, out):
     (logged,) = client.search_runs([client.get_experiment_by_name("test").experiment_id])
     assert_allclose([logged.data.metrics[f"unit/AU{unit}/f1"] for unit in UNITS], expected)
     assert "f1-of-each-unit.png" in {item.path for item in client.list_artifacts(logged.info.run_id)}
+
+
+def test_scoring_a_runs_file_gives_the_runs_scores_also_with_a_unit_that_no_clip_has(run, table, plugins, cli):
+    results = run(plan(table(*clips(subjects=3), units=[1, 4, 12, 17]), p=SVM), plugins=plugins)
+    scored, line = merbench.score(results.folder / "predictions.csv"), results.leaderboard.iloc[0]
+    assert [scored[name] for name in ("f1", "f1_low", "recall")] == pytest.approx(
+        line[["f1", "f1_low", "recall"]].tolist()
+    )
+    assert scored["by_unit"]["AU17"] == 0
+    assert (
+        cli("score", results.folder / "predictions.csv", "--out", results.folder.parent, "--name", "again").exit_code
+        == 0
+    )
+    assert cli("report", results.folder.parent).exit_code == 0
+    assert merbench.load(results.folder.parent / "again").target == results.target
+
+
+def test_anyones_units_are_scored_as_sheets_write_them():
+    frame = pd.DataFrame({"label": ["AU4+L12", "4B", "none", "12, 24"], "prediction": ["12+4", "12", "4+7", "R12"]})
+    scored = merbench.score(frame, units=[4, 12])
+    assert scored["by_unit"] == pytest.approx({"AU4": 2 * 1 / (2 + 2), "AU12": 2 * 2 / (2 + 3)})
+    assert "AU24: not among the scored units" in scored["notes"][0]
+    assert merbench.score(frame)["f1"] == pytest.approx((0.5 + 0.8 + 0) / 3)
+    assert "uf1" in merbench.score(pd.DataFrame({"label": [1, 2, 4], "prediction": [1, 4, 4]}))
+    with pytest.raises(InputError, match=r'2: prediction: "smile" is no list of action units'):
+        merbench.score(frame.replace("4+7", "smile"))

@@ -1,0 +1,62 @@
+"""Recognises a file of predictions as one of action units, and brings its cells to one form."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from merbench.action_units import CD6ME_UNITS, NO_UNITS, checked_units, label_of, parse
+from merbench.core.data.errors import InputError, some
+from merbench.core.targets.units import ActionUnits
+from merbench.tables import one_error
+
+
+def holds_units(table: pd.DataFrame) -> bool:
+    """Whether most true labels are action units, and some cell can be nothing else. Bare numbers are classes."""
+    parsed = {text: units for text in {*table["label"], *table["prediction"]} if (units := _parsed(text)) is not None}
+    telling = (len(units) > 1 or text.lower().startswith(("au", NO_UNITS)) for text, units in parsed.items())
+    return bool(table["label"].isin(parsed).mean() > 0.9) and any(telling)
+
+
+def settle_units(table: pd.DataFrame, named: Sequence[int | str]) -> tuple[ActionUnits, list[str]]:
+    """Rewrite the labels and the predictions with just the scored units, and give the target and the notes.
+
+    Parameters
+    ----------
+    table : DataFrame
+    named : sequence of int or str
+        The units to score. If it is empty, they are those that some true label has.
+    """
+    shown: dict[str, dict[str, frozenset[int]]] = {"label": {}, "prediction": {}}
+    problems = []
+    for column, own in shown.items():
+        for place, text in table.drop_duplicates(column)[["place", column]].to_numpy():
+            try:
+                own[text] = parse(text)
+            except InputError as error:
+                problems.append(f"{place}: {column}: {error}")
+    if problems:
+        raise one_error(problems)
+    true, predicted = (frozenset[int]().union(*own.values()) for own in shown.values())
+    if not named and not true:
+        raise InputError(f"{table['place'].iloc[0]}: no clip has an action unit. Name those to score with --units.")
+    target = ActionUnits(checked_units(named) if named else tuple(sorted(true)))
+    for column, own in shown.items():
+        table[column] = table[column].map({text: label_of(units & set(target.units)) for text, units in own.items()})
+    notes = []
+    if not named and target.units != CD6ME_UNITS:
+        notes.append(
+            f"The mean is over the units that the labels have, {label_of(true)}, which are not CD6ME's twelve. Name "
+            "others with --units."
+        )
+    if ignored := sorted((true | predicted) - set(target.units)):
+        notes.append(f"{some([f'AU{unit}' for unit in ignored], 12)}: not among the scored units, and so ignored")
+    if absent := sorted(set(target.units) - true):
+        notes.append(f"No clip has {some([f'AU{unit}' for unit in absent], 12)}, and such a unit adds 0 to the mean")
+    return target, notes
+
+
+def _parsed(text: str) -> frozenset[int] | None:
+    try:
+        return parse(text)
+    except InputError:
+        return None
