@@ -205,6 +205,7 @@ class NetworkClassifier(Recipe):
         dict of arrays
             For `start_from`. The layers that give class logits are left out.
         """
+        from merbench.nn.starting import tensors_of_classes
         from merbench.nn.weights import weights_of, weights_to_state
 
         other = copy.copy(self)
@@ -213,8 +214,10 @@ class NetworkClassifier(Recipe):
         # A subclass may prepare the rows in a fit() of its own, and that need not take a context.
         options: dict[str, Any] = {"context": context} if "context" in inspect.signature(other.fit).parameters else {}
         other.fit(X, y, **options)
-        weights, of_classes = weights_of(other.network), other._tensors_of_classes()
-        kept = {name: array for name, array in weights.items() if name not in of_classes}
+        with other._hardware.session():
+            wider = other.build(copy.copy(other._shape), len(other._classes) + 1)
+            of_classes = tensors_of_classes(other.network, wider, other._first_row, other._hardware)
+        kept = {name: array for name, array in weights_of(other.network).items() if name not in of_classes}
         return shape_to_state(other._shape) | weights_to_state(kept)
 
     def start_from(self, state: Mapping[str, Array]) -> None:
@@ -349,24 +352,9 @@ class NetworkClassifier(Recipe):
         weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
         return Labels(codes, subjects, domains, weights)
 
-    def _check_augmentation(self, X: Rows, context: Context) -> None:
-        if self.mirror and not (
-            context.mirrored and context.subjects is not None and len(context.subjects) == count(X)
-        ):
-            raise InputError(
-                "mirror: it isn't known what these planes mean, so they can't be mirrored. A run adds the mirror "
-                "images, and says so in the context. A fit() of your own must pass on that context, and all rows in "
-                "their order."
-            )
-        shapes = [own.shape[1:] for own in (X.values() if isinstance(X, Mapping) else [X])]
-        if self.jitter and not any(len(shape) > 2 and self.jitter * max(shape[-2:]) > 0.5 for shape in shapes):
-            raise InputError(
-                f"jitter = {self.jitter} would move nothing in rows of the shape {' and '.join(map(str, shapes))}. It "
-                "is a share of the side of a stack's planes, and moves them by whole pixels."
-            )
-
     def _start(self, X: Rows, labels: Labels, seed: int, context: Context) -> Trainer:
         from merbench.nn.hardware import Hardware, outputs
+        from merbench.nn.starting import set_initial_weights
         from merbench.nn.training import Trainer
 
         self._shape, self._first_row = shape_of(X), each(np.copy, take(X, slice(1)))
@@ -379,7 +367,7 @@ class NetworkClassifier(Recipe):
             # Lazy layers draw their weights in this first call, so it is made under the seed.
             if outputs(self.network, self._first_row, self._hardware).shape != (1, len(self._classes)):
                 raise ValueError(f"the network must give {len(self._classes)} logits for each row, one for each class")
-            self._set_initial_weights(context)
+            set_initial_weights(self.network, self._pretrained, self.weights, context)
             self._hardware.place(self.network)
             labels = replace(labels, weights=self._row_weights(labels))
             if self._several and self.class_weight == "balanced":
@@ -428,35 +416,6 @@ class NetworkClassifier(Recipe):
         if self._illustrator and epoch in self.pca_epochs:
             self._illustrator.snapshots[epoch] = weights_of(self.network)
 
-    def _set_initial_weights(self, context: Context) -> None:
-        from merbench.nn.weights import load_weights, set_fitting_weights, weights_from_state
-
-        if self._pretrained is not None:
-            given = weights_from_state(self._pretrained)
-            copied = set(set_fitting_weights(self.network, given))
-            if not given:
-                context.note("pretraining has no effect, since the network has only the layer of class logits")
-            elif fresh := [name for name in given if name not in copied]:
-                context.note(
-                    f"pretraining, on rows of the shape {shape_from_state(self._pretrained)}, gave no fitting weights "
-                    f"for {_first_few(fresh)}"
-                )
-        elif self.weights and (fresh := load_weights(self.network, self.weights)):
-            context.note(f"{self.weights.name} has no fitting weights for {_first_few(fresh)}")
-
-    def _tensors_of_classes(self) -> set[str]:
-        """The names of the tensors whose shape follows the number of classes. A network may have several heads."""
-        from merbench.nn.hardware import outputs
-        from merbench.nn.probes import last_layer
-
-        with self._hardware.session():
-            wider = self._hardware.place(self.build(copy.copy(self._shape), len(self._classes) + 1))
-            outputs(wider, self._first_row, self._hardware)  # Lazy layers have no shape before their first call.
-            shapes = {name: tensor.shape for name, tensor in wider.state_dict().items()}
-            changed = {name for name, tensor in self.network.state_dict().items() if tensor.shape != shapes.get(name)}
-            # Nothing changes if build() has a fixed number of classes.
-            return changed or last_layer(self.network, self._first_row, self._hardware)
-
     def _as_trained(self, X: Rows) -> Rows:
         """Named inputs are put in the order of the training, since a network may join them in that order."""
         shape: Shape = self._shape
@@ -466,7 +425,3 @@ class NetworkClassifier(Recipe):
             given = list(X) if isinstance(X, Mapping) else "one array"
             raise InputError(f"the network was trained on the inputs {list(shape)}, and it is given {given}")
         return {name: np.asarray(X[name]) for name in shape}
-
-
-def _first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:6]) + ("…" if len(names) > 6 else "")

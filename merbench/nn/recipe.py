@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from merbench import Context, InputError
 from merbench.nn.batches import Batch
+from merbench.nn.rows import Rows, count
 from merbench.nn.schedules import STRETCHED, Schedule, rate_factor
 from merbench.nn.validation import Validation
 
@@ -137,3 +140,19 @@ class Recipe:
         steps, warmup, period = (n * steps_per_epoch for n in (self.epochs, self.warmup_epochs, self.step_epochs))
         settings: dict[str, Any] = {"steps": steps, "warmup": warmup, "period": period, "decay": self.step_factor}
         return LambdaLR(optimiser, partial(rate_factor, schedule=self.schedule, **settings))
+
+    def _check_augmentation(self, X: Rows, context: Context) -> None:
+        if self.mirror and not (
+            context.mirrored and context.subjects is not None and len(context.subjects) == count(X)
+        ):
+            raise InputError(
+                "mirror: it isn't known what these planes mean, so they can't be mirrored. A run adds the mirror "
+                "images, and says so in the context. A fit() of your own must pass on that context, and all rows in "
+                "their order."
+            )
+        shapes = [own.shape[1:] for own in (X.values() if isinstance(X, Mapping) else [X])]
+        if self.jitter and not any(len(shape) > 2 and self.jitter * max(shape[-2:]) > 0.5 for shape in shapes):
+            raise InputError(
+                f"jitter = {self.jitter} would move nothing in rows of the shape {' and '.join(map(str, shapes))}. It "
+                "is a share of the side of a stack's planes, and moves them by whole pixels."
+            )

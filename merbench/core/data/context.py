@@ -50,6 +50,10 @@ class Records:
         self.private_figures |= other.private_figures
         self.inherit(other)
 
+    def with_choices(self, point: str) -> str:
+        """Give the name of a tuned point, followed by what the methods chose."""
+        return ", ".join(filter(None, [point, *(f"{name}={value}" for name, value in self.choices.items())]))
+
     def inherit(self, other: Records) -> None:
         """Take over what another result rests on, without its reports."""
         self.used |= other.used

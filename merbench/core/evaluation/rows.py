@@ -113,8 +113,7 @@ class Evaluation:
         row, answers, chosen = outcome.row, [], []
         for job, split in zip(self._final[row, seed], row.task.splits, strict=True):
             stored = self._scheduler.fold(job)
-            own = (f"{name}={value}" for name, value in stored.records.choices.items())
-            chosen.append(", ".join(filter(None, [self.selection.point(row.variant, split, seed), *own])))
+            chosen.append(stored.records.with_choices(self.selection.point(row.variant, split, seed)))
             answers.append((job.fold, stored.arrays))
             outcome.keys.append(job.key)
             if not outcome.points and "before" in stored.arrays:

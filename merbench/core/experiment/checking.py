@@ -1,13 +1,12 @@
 """Makes a study of an experiment. The quick checks come first, and reading the data last."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
-from merbench.core.data.errors import InputError, count, essential, located, some
+from merbench.core.data.errors import InputError, essential, located
 from merbench.core.data.progress import Progress
 from merbench.core.data.samples import Sample
 from merbench.core.experiment import corpus
@@ -15,8 +14,6 @@ from merbench.core.experiment.contents import contents_of
 from merbench.core.experiment.copies import Copies, find_copies
 from merbench.core.experiment.dataset_tables import corpus_of
 from merbench.core.experiment.extra_data import (
-    check_extra_classes,
-    check_extra_is_used,
     with_extra_data,
 )
 from merbench.core.experiment.folds import Split, Task, tasks_of
@@ -26,6 +23,7 @@ from merbench.core.experiment.resolver import Resolver
 from merbench.core.experiment.selection_rules import INNER_FOLDS
 from merbench.core.experiment.study import Study
 from merbench.core.experiment.suitability import Until
+from merbench.core.experiment.training_sides import check_labels, check_validation_subjects, unseen_label_notes
 from merbench.core.experiment.variant_checks import (
     check_defaults,
     pretraining_notes,
@@ -95,8 +93,8 @@ def study_of(
         left_out = data.left_out | ({"The protocol puts them in no fold": unused} if unused else {})
         notes = corpus.left_out_notes(left_out)
         if isinstance(target, TrainedTarget) and until != "clips":
-            _check_classes(samples, tasks, target)
-            notes += _unseen_label_notes(samples, tasks, target)
+            check_labels(samples, tasks, target)
+            notes += unseen_label_notes(samples, tasks, target)
             notes += pretraining_notes(variants, samples, tasks) if until == "predictions" else []
         if not target.on_videos:
             variants = with_fallback_spotter(variants, views, resolver, notes)
@@ -115,7 +113,7 @@ def study_of(
                 for split in splits:
                     study.evidence(variant, split)
         if until == "predictions":
-            _check_validation_subjects(study, splits)
+            check_validation_subjects(study, splits)
     return study
 
 
@@ -162,26 +160,6 @@ def _check_size(variants: list[Variant], tasks: list[Task], seeds: int) -> None:
         raise InputError(f"pipelines: the experiment needs {fits:,} fits, and the limit is {MAX_FITS:,}. Split it up.")
 
 
-def _check_validation_subjects(study: Study, splits: list[Split]) -> None:
-    """A classifier that holds out subjects needs one more than those in every fit, the inner ones too."""
-
-    @cache
-    def people(split: Split) -> int:
-        trained = (study.samples[i] for i in split.train.tolist())
-        return len({sample.person for sample in trained if sample.role == "test"} - {None})
-
-    for variant in study.variants:
-        classifiers = (pipeline.classifier for pipeline in variant.pipelines() if pipeline.classifier)
-        if wanted := max((own.traits.validation_subjects for own in classifiers), default=0):
-            fewest = min((own for split in splits for own in (split, *study.evidence(variant, split))), key=people)
-            if wanted >= (there := people(fewest)):
-                cure = f"Hold out at most {there - 1}." if there > 1 else "Add subjects, or remove `validation`."
-                raise InputError(
-                    f"pipelines.{variant.pipeline}.classifier: validation holds out {count(wanted, 'subject')}, and "
-                    f'fold "{fewest.name}" trains on {count(there, "known subject")}. {cure}'
-                )
-
-
 def _check_lengths(samples: list[Sample]) -> None:
     shapes = {s.content.shape: s.id for s in reversed(samples) if isinstance(s.content, np.ndarray)}
     if len(shapes) > 1:
@@ -193,33 +171,3 @@ def _check_lengths(samples: list[Sample]) -> None:
             f"datasets: {' and '.join(orders.values())} have the same feature columns in different orders. "
             "Give them one order, in the files or with x = [...]."
         )
-
-
-def _check_classes(samples: list[Sample], tasks: list[Task], target: TrainedTarget) -> None:
-    if not target.multilabel:
-        check_extra_classes(samples)
-    check_extra_is_used([split for task in tasks for split in task.splits], samples)
-    for task in tasks:
-        trained = np.unique(np.concatenate([split.train for split in task.splits]))
-        if reason := target.unlearnable([samples[i].label for i in trained]):
-            raise InputError(f"datasets: in {task.name}, {reason}")
-
-
-def _unseen_label_notes(samples: list[Sample], tasks: list[Task], target: TrainedTarget) -> list[str]:
-    # Clips to pretrain on are on neither side, and their labels may be of another sort.
-    y, _ = target.encode([samples[0].label if sample.role == "pretrain" else sample.label for sample in samples])
-    notes = []
-    for task in tasks:
-        tested = np.concatenate([split.test for split in task.splits])
-        if tested.size and (untested := target.unseen(y[tested])):
-            notes.append(
-                f"No clip that {task.name} tests has {some(untested, 12)}, and such a {target.part} adds 0 to the "
-                "mean. To leave it out, give the datasets' `units`."
-            )
-    folds = defaultdict(list)
-    for split in (split for task in tasks for split in task.splits):
-        for name in target.unseen(y[split.train]):
-            folds[name].append(split.name)
-    return notes + [
-        f"{name} can't be learnt where no training clip has it: in {some(own, 3)}" for name, own in folds.items()
-    ]

@@ -85,6 +85,7 @@ class ModelMaker:
         prints, derive_strain = json.loads(str(data.outputs.get("fingerprints", {}))), bool(pipeline.augmenter)
         inputs = {part.name: self._input(part, seed, prints, derive_strain=derive_strain) for part in pipeline.inputs}
         stages = self._stages(replace(pipeline, augmenter=()).slots(), prints)
+        described["tuned"] = data.records.with_choices(point)
         described |= {"derive_strain": derive_strain, "threshold": pipeline.threshold}
         if plain := inputs.get(""):
             return described | plain | {"stages": plain["stages"] | stages}
