@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from merbench import create
 from merbench.core.experiment.reading import read_experiment
 from merbench.core.methods.registry import Registry
+from merbench.core.methods.traits import traits_of
 
 from helpers import feature_table
 
@@ -36,9 +38,31 @@ def test_links_lead_somewhere_and_toml_parses(page):
 
 
 def test_the_example_of_several_inputs_runs(run):
-    block = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / "inputs.md").read_text(), re.DOTALL)[0]
-    board = run(tomllib.loads(block)).leaderboard
+    board = run(tomllib.loads(block("inputs.md", "toml"))).leaderboard
     assert (len(board), board.set_index("pipeline").loc["both", "uf1"] > 0.6) == (5, True)
+
+
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_examples_of_a_recipe_and_of_a_hook_run(run, tmp_path):
+    (tmp_path / "adversarial.py").write_text(block("training.md", "python"))
+    plan = tomllib.loads(block("training.md", "toml"))
+    plan["pipelines"]["recipe"]["sweep"] = {"classifier": [plan["pipelines"]["recipe"]["classifier"], "adversarial"]}
+    results = run(plan, plugins=[tmp_path / "adversarial.py"])
+    assert (results.leaderboard["uf1"] > 0.6).all()
+    assert {"ststnet.validation_loss", "adversarial.subject_loss"} <= set(results.curves["name"])
+
+
+def test_the_example_of_action_units_runs_and_its_list_of_stages_is_true(run):
+    f1 = run(tomllib.loads(block("action-units.md", "toml"))).leaderboard.set_index("pipeline")["f1"]
+    assert f1["svm"] > f1["always"] + 0.1
+    lines = (ROOT / "docs" / "action-units.md").read_text().splitlines()
+    for kind in ("adapter", "augmenter"):
+        listed = re.findall("`(.*?)`", next(line for line in lines if line.startswith(f"| {kind}")))
+        names = (entry.method.name for entry in Registry().of_kind(kind))
+        assert set(listed) == {name for name in names if traits_of(kind, create(kind, name)).multilabel}
 
 
 def test_the_example_of_a_search_runs(run, tmp_path):
