@@ -28,8 +28,8 @@ _UNIT = re.compile(
     (?:a[ud]\s*)?                               # AU, or AD for an action descriptor
     (?:[lrtbau](?:/[lrtbau])?\s*)?              # left, right, top, bottom, asymmetric, one-sided
     (?<!\d)(?P<number>\d{1,3})(?!\d)
-    (?:\s*[a-e](?:/[a-e])?[lr]?(?![a-z\d]))?    # an intensity, or one between two
-    (?:\s*[lr](?![a-z\d]))?
+    (?:\s*[a-e](?:/[a-e])?[lr]?(?![a-z\d/]))?   # an intensity, or one between two
+    (?:\s*[lr](?![a-z\d/]))?
     (?P<kept>\s*k(?![a-z\d]))?                  # 4DME's mark (k)
     (?:\s*\?)?
     """,

@@ -117,3 +117,34 @@ def casme3_numbered(real_data, root):
         onset, apex, offset = frames
         draw(folders[-1], "{}.jpg", (onset, offset) if onset < offset else (apex - 5, apex, apex + 5))
     return folders
+
+
+def cd6me(real_data):
+    return pd.read_csv(real_data / "annotations" / "cd6me.DERIVED.csv", dtype={"subject": str})
+
+
+def four_dme(real_data, root):
+    """No sheet of 4DME is at hand. This one has CD6ME's rows under the headings that the meb library reads."""
+    headings = {"subject": "sub_ID", "material": "fold_name", "onset": "Onset", "apex": "Apex", "offset": "Offset"}
+    headings |= {"AU": "AUs", "emotion": "Emotion", "AU7": "AU7"}
+    table = cd6me(real_data).query("dataset == 'fourd'")[list(headings)].rename(columns=headings)
+    for subject, clip, *frames in table.iloc[:, :5].to_numpy():
+        draw(root / "gray_micro" / subject / clip, "Frame_{:09}.jpg", frames)
+    table.to_csv(root / "labels.csv", index=False)
+    return root
+
+
+def casme3_c(real_data, root, per_clip):
+    for subject, count, *frames in sheet(real_data, "CAS(ME)3_part_C_ME.xlsx", root).iloc[:, :4].to_numpy():
+        draw(root / "part_C" / f"{subject:02}" / (str(count) * per_clip) / "color", "{}.jpg", frames)
+    return root
+
+
+def dfme(real_data, root):
+    root.mkdir(parents=True, exist_ok=True)
+    for part in ("train", "testA"):
+        table = pd.read_csv(shutil.copy(real_data / "annotations" / f"dfme_{part}.DERIVED.csv", root))
+        for row in table.itertuples():
+            frames = (row.onset_frame, row.apex_frame, row.offset_frame)
+            draw((root / row.onset_frame_path).parent, "{:05}.png", frames)
+    return root

@@ -12,13 +12,15 @@ from merbench import InputError, Sample
 from merbench.media import MAX_CLIP_FRAMES, MAX_VIDEO_FRAMES
 from merbench.plugins.dataset.columns import Columns
 from merbench.plugins.dataset.databases.apexes import with_apexes
+from merbench.plugins.dataset.databases.cd6me import cd6me_counts
 from merbench.plugins.dataset.databases.events import ROMAN, Event, Scheme, frame_number
 from merbench.plugins.dataset.databases.landmark_folder import LandmarkFolder
 from merbench.plugins.dataset.databases.places import Place, check_not_anothers, mended
 from merbench.plugins.dataset.databases.tree import Tree
 from merbench.plugins.dataset.labels import LabelMap, relabelled
 from merbench.plugins.dataset.recordings import Recordings, Span, unusable, with_note, with_problem, without_sharing
-from merbench.tables import Record, Table, loose, name_key, read_table
+from merbench.plugins.dataset.unit_labels import ACTION_UNITS, UNITS_COLUMN, Units, units_to_predict, with_units
+from merbench.tables import Record, Table, column_key, loose, name_key, read_table
 
 _OPTIONS = """
     Parameters
@@ -28,7 +30,9 @@ _OPTIONS = """
     sheet : Path, optional
         By default it is found in `path`.
     labels : str or table, optional
-        A scheme, or a mapping of your own.
+        A scheme, a mapping of your own, or "action-units" if the sheet has those.
+    units : list of int, optional
+        The action units to predict. By default, the twelve of CD6ME.
     cropped : bool, optional
         Chooses, where raw and cropped frames are both there.
     landmarks : Path, optional
@@ -57,6 +61,12 @@ class Database:
     counts: ClassVar[Mapping[str, int]]
     schemes: ClassVar[Mapping[str, Scheme]] = {}
     required: ClassVar[tuple[str, ...]] = ("subject", "clip", "onset", "apex", "offset", "emotion")
+    optional: ClassVar[tuple[str, ...]] = ("objective class",)
+    # Headings that only this database's sheet has for a column.
+    aliases: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    has_action_units: ClassVar[bool] = True
+    # The action units that CD6ME gives a clip, by its name and what the sheet says.
+    corrections: ClassVar[Mapping[tuple[str, str], str]] = {}
     # Headings that tell the official sheet from other lists of its clips.
     usual_headings: ClassVar[tuple[str, ...]] = ("subject", "filename", "estimated emotion")
     # What a Filename looks like, which tells this database's sheet from another's.
@@ -77,6 +87,7 @@ class Database:
     people: str = ""
     columns: Columns | None = None
     encoding: str | None = None
+    units: Units | None = None
 
     def __init_subclass__(cls) -> None:
         """Every database has the same options, so their description is written once."""
@@ -84,8 +95,14 @@ class Database:
         cls.__doc__ = f"{own}\n\n{inspect.cleandoc(_OPTIONS)}{more}"
 
     def __post_init__(self) -> None:
-        if isinstance(self.labels, str) and self.labels not in self.schemes:
-            choices = f"It has: {', '.join(self.schemes)}. Or write" if self.schemes else "Write"
+        if units_to_predict(self.labels, self.units) and not self.has_action_units:
+            raise InputError(
+                f"labels: {self.title} has no action units, only emotions. Use another database or, if you have coded "
+                'them yourself, list the clips in a "manifest".'
+            )
+        names = [*self.schemes, *[ACTION_UNITS] * self.has_action_units]
+        if isinstance(self.labels, str) and self.labels not in names:
+            choices = f"It has: {', '.join(names)}. Or write" if names else "Write"
             raise ValueError(f'labels: {self.title} has no scheme "{self.labels}". {choices} a table of your own.')
         if self.apexes_from is not None and self.apexes is None:
             raise ValueError("apexes_from says how the table `apexes` counts, so give that too")
@@ -96,10 +113,12 @@ class Database:
         events = self.events(tree)
         if self.apexes:
             events = with_apexes(events, self.apexes, self.apexes_from, (self.title, self.source), self.encoding)
-        return relabelled(self._samples(events, tree), None if isinstance(self.labels, str) else self.labels)
+        return relabelled(self._samples(events, tree), self.labels)
 
     def published(self) -> Mapping[str, int]:
         """The counts that the database's authors, or the scheme's, give."""
+        if units := units_to_predict(self.labels, self.units):
+            return cd6me_counts(self.title, units) or self.counts
         if not isinstance(self.labels, str):
             return {} if self.labels else self.counts
         scheme = self.schemes[self.labels]
@@ -113,6 +132,10 @@ class Database:
     @property
     def fps(self) -> float:
         return self.frame_rate
+
+    def fps_of(self, event: Event) -> float | None:
+        """The frame rate of an `event`. With None, a video's own counts."""
+        return self.fps
 
     def tree(self) -> Tree:
         """What lies under `path`."""
@@ -130,11 +153,15 @@ class Database:
 
     def read_sheet(self, path: Path, sheet_name: str = "") -> Table:
         """The table at `path`, in the sheet `sheet_name` if there are several. Another database's is refused."""
+        required = self.required
+        if self.labels == ACTION_UNITS:
+            required = (*(column for column in required if column != "emotion"), UNITS_COLUMN)
         try:
             table = read_table(
                 path,
-                self.required,
-                optional=("objective class",),
+                required,
+                optional=(*self.required, *self.optional),
+                aliases=self.aliases,
                 columns=self.columns,
                 encoding=self.encoding,
                 sheet_name=sheet_name,
@@ -150,20 +177,23 @@ class Database:
 
     def event(self, record: Record) -> Event:
         """The expression in a `record` of the sheet, with its problem if it has one."""
-        number = re.fullmatch(r"\D*(\d+)", name_key(record.get("subject")))
+        number = re.fullmatch(r"\D*(\d+)", name_key(self.subject_in(record)))
         subject = self.subject_format.format(int(number[1])) if number else "?"
-        event = Event(
-            subject, record.get("clip") or f"line {record.line}", name_key(record.get("emotion")), Span(), record
-        )
-        if problem := record.lacking(("subject", "clip")):
+        clip, emotion = record.get("clip") or f"line {record.line}", name_key(record.get("emotion"))
+        event = Event(subject, clip, emotion, Span(), record, units=record.get(UNITS_COLUMN))
+        if problem := record.lacking(column for column in ("subject", "clip") if column in self.required):
             return replace(event, problem=problem)
         try:
             if not number:
-                raise record.error(f'"{record.get("subject")}" is no subject of {self.title}')
+                raise record.error(f'"{self.subject_in(record)}" is no subject of {self.title}')
             apex = frame_number(record, "apex") if record.known("apex") else None
             return replace(event, span=Span(frame_number(record, "onset"), apex, frame_number(record, "offset")))
         except InputError as error:
             return replace(event, problem=str(error))
+
+    def subject_in(self, record: Record) -> str:
+        """The subject, as a `record` of the sheet writes it."""
+        return record.get("subject")
 
     def fits(self, event: Event, parts: list[str]) -> bool:
         """Whether a recording that bears the `event`'s name is its subject's, given the loose `parts` of its path."""
@@ -216,7 +246,7 @@ class Database:
                 sample, span = mended(sample, event.span, recordings.numbers(path) if place.is_own else None)
                 # A clip's folder may lack frames. A video that is too short was cut or counted in some other way.
                 strict = place.is_own and path in tree.videos
-                sample = recordings.cut(sample, path, span, self.fps, landmarks, strict=strict)
+                sample = recordings.cut(sample, path, span, self.fps_of(event), landmarks, strict=strict)
             except InputError as error:
                 sample = replace(sample, problem=event.problem) if event.problem else with_problem(sample, str(error))
             samples.append(sample)
@@ -247,6 +277,8 @@ class Database:
         return place.path
 
     def _labelled(self, sample: Sample, event: Event) -> Sample:
+        if units := units_to_predict(self.labels, self.units):
+            return self._with_units(sample, event, units)
         own = map(name_key, self.labels) if isinstance(self.labels, dict) else ()
         if event.emotion not in (*self.emotions, *own, *ROMAN):
             raise InputError(f'"{event.emotion}" is no label of {self.title}, which has {", ".join(self.emotions)}')
@@ -256,6 +288,12 @@ class Database:
         if event.emotion not in scheme.classes or loose(f"{event.subject}/{event.clip}") in map(loose, scheme.without):
             return replace(sample, label=event.emotion, left_out=f'They are no part of the scheme "{self.labels}"')
         return replace(sample, label=scheme.classes[event.emotion])
+
+    def _with_units(self, sample: Sample, event: Event, units: tuple[int, ...]) -> Sample:
+        for (clip, written), meant in self.corrections.items():
+            if loose(clip) == loose(event.clip) and column_key(written) == column_key(event.units):
+                return with_units(with_note(sample, "Their action units are set by hand, as in CD6ME"), meant, units)
+        return with_units(sample, event.units, units)
 
     def _videos(self, events: list[Event], found: Mapping[Path, tuple[str, str]], tree: Tree) -> Iterator[Sample]:
         """The recordings of those events, and those that were `found`, with subject and name, and may have none."""

@@ -79,7 +79,7 @@ class CASME2(CASME):
 
     def events(self, tree: Tree) -> list[Event]:
         events = super().events(tree)
-        if not isinstance(self.labels, str):
+        if not isinstance(self.labels, str) or self.labels not in self.schemes:
             return events
         if self.labels in objective_schemes():
             return self._objective(events, tree)

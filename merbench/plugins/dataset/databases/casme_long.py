@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from merbench import InputError, Sample
+from merbench.action_units import NO_UNITS
 from merbench.plugins.dataset.databases.base import Database
 from merbench.plugins.dataset.databases.events import (
     Event,
     Scheme,
+    keeping,
     objective_schemes,
     with_objective_class,
     with_unique_names,
@@ -19,7 +21,8 @@ from merbench.plugins.dataset.databases.events import (
 from merbench.plugins.dataset.databases.places import Place, by_their_frames
 from merbench.plugins.dataset.databases.tree import Tree, subject_number
 from merbench.plugins.dataset.recordings import Recordings
-from merbench.tables import Record, Table, loose, name_key, read_sheets
+from merbench.plugins.dataset.unit_labels import ACTION_UNITS, UNITS_COLUMN
+from merbench.tables import Record, Table, column_key, loose, name_key, read_sheets
 
 # CAS(ME)²'s sheet counts subjects from 1 and names its videos. Its folders number both in another way.
 _SUBJECTS = (15, 16, *range(19, 28), *range(29, 39), 40)
@@ -27,7 +30,14 @@ _VIDEOS = {
     "disgust1": "0101", "disgust2": "0102", "anger1": "0401", "anger2": "0402",
     "happy1": "0502", "happy2": "0503", "happy3": "0505", "happy4": "0507", "happy5": "0508",
 }  # fmt: skip
-_UNHEADED = ("subject", "clip", "onset", "apex", "offset", "units", "emotion", "type")
+_UNHEADED = ("subject", "clip", "onset", "apex", "offset", column_key(UNITS_COLUMN), "emotion", "type")
+_EMOTIONS_OF_A = {"anger": 64, "disgust": 250, "fear": 86, "happy": 55, "others": 161, "sad": 57, "surprise": 187}
+_THREE_CLASSES = {
+    **dict.fromkeys(("anger", "disgust", "fear", "sad"), "negative"),
+    "happy": "positive",
+    "surprise": "surprise",
+}
+_THREE_COUNTS = {"negative": 457, "positive": 55, "surprise": 187}
 
 
 @dataclass(frozen=True)
@@ -80,6 +90,13 @@ class CASMESquared(Database):
                 events.append(replace(event, subject=f"s{number}", folder=f"{number}_{video}"))
         return with_unique_names(events)
 
+    def event(self, record: Record) -> Event:
+        """The expression in a `record`. This sheet writes NULL where the coders saw no action unit."""
+        event = super().event(record)
+        if self.labels == ACTION_UNITS and name_key(event.units) == "null":
+            return replace(event, units=NO_UNITS, note='Their action units are "NULL", and count as none')
+        return event
+
     def recording_names(self, tree: Tree) -> dict[Path, str]:
         return super().recording_names(tree) | {path: loose(name) for path, (_, name) in _recordings(tree).items()}
 
@@ -114,14 +131,19 @@ def _recordings(tree: Tree) -> dict[Path, tuple[str, str]]:
 class CASME3(Database):
     """The micro-expressions of CAS(ME)³ part A, at 30 fps, from whole recordings or from a folder for each clip.
 
-    Its schemes for `labels` are "objective" and "megc2018".
+    Its schemes for `labels` are "three-class", "four-class", "seven-class", "objective" and "megc2018".
     """
 
     title = "CAS(ME)³"
     participants = "casme3"
-    emotions = ("anger", "disgust", "fear", "happy", "others", "sad", "surprise")
+    emotions = tuple(_EMOTIONS_OF_A)
     counts: ClassVar[Mapping[str, int]] = {"clips": 860, "subjects": 94}
-    schemes: ClassVar[Mapping[str, Scheme]] = objective_schemes()
+    schemes: ClassVar[Mapping[str, Scheme]] = {
+        "three-class": Scheme(_THREE_CLASSES, _THREE_COUNTS),
+        "four-class": Scheme(_THREE_CLASSES | {"others": "others"}, _THREE_COUNTS | {"others": 161}),
+        "seven-class": keeping(_EMOTIONS_OF_A, *_EMOTIONS_OF_A),
+        **objective_schemes(),
+    }
     filename = r"[a-z]"
     subject_format = "spNO.{}"
     frame_rate = 30
@@ -134,7 +156,7 @@ class CASME3(Database):
         event = replace(
             event, clip=f"{video}_{event.span.onset if not event.problem else record.get('onset')}", folder=video
         )
-        return with_objective_class(event, record) if isinstance(self.labels, str) else event
+        return with_objective_class(event, record) if self.labels in tuple(objective_schemes()) else event
 
     def recording_names(self, tree: Tree) -> dict[Path, str]:
         """The folders a, a2, a3 and so on all bear the name of their video, such as spNO.1_a."""

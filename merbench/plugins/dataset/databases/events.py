@@ -13,7 +13,10 @@ ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII")
 
 @dataclass(frozen=True)
 class Event:
-    """One expression. `folder` names the recording that holds it, if that isn't a folder of its own."""
+    """One expression. `folder` names the recording that holds it, if that isn't a folder of its own.
+
+    `units` are its action units, as the sheet writes them.
+    """
 
     subject: str
     clip: str
@@ -23,6 +26,7 @@ class Event:
     folder: str = ""
     note: str = ""
     problem: str = ""
+    units: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,11 @@ class Scheme:
 def objective_schemes() -> dict[str, Scheme]:
     """Classes I to VII follow from the action units. MEGC 2018 kept the first five."""
     return {"objective": Scheme({c: c for c in ROMAN}, {}), "megc2018": Scheme({c: c for c in ROMAN[:5]}, {})}
+
+
+def keeping(published: Mapping[str, int], *emotions: str) -> Scheme:
+    """The scheme that keeps those `emotions` as they are. `published` has the clips of each emotion."""
+    return Scheme({name: name for name in emotions}, {name: published[name] for name in emotions})
 
 
 def frame_number(record: Record, column: str) -> int:

@@ -40,6 +40,14 @@ class SAMM(Database):
         "five-class": Scheme({name: name for name in ("anger", "contempt", "happiness", "other", "surprise")}, {}),
         **objective_schemes(),
     }
+    # The coders named alternatives, and the authors of CD6ME chose among them by the optical flow.
+    corrections: ClassVar[Mapping[tuple[str, str], str]] = {
+        ("007_6_1", "(R6 or R12)+R15"): "12+15",
+        ("007_6_5", "(R6 or R12)+R15"): "12+15",
+        ("011_4_2", "L12 or L14"): "14",
+        ("014_5_2", "R12 or R14"): "14",
+        ("035_7_2", "R14A or 17A or 24A"): "14",
+    }
     filename = r"\d{3}_\d+_\d+"
     subject_format = "{:03}"
     frame_rate = 200

@@ -27,7 +27,7 @@ def _cameras(parts: list[str]) -> set[str]:
 class SMIC(Database):
     """SMIC as one `camera` filmed it: "HS" at 100 fps, "VIS" or "NIR" at 25. It has no sheet, and no apex.
 
-    The schemes "megc2019", "zhang" and "cdmer" all keep its three classes.
+    The schemes "megc2019", "zhang", "cdmer" and "three-class" all keep its three classes.
 
     Parameters
     ----------
@@ -38,8 +38,9 @@ class SMIC(Database):
     participants = "smic"
     emotions = tuple(_CLASSES.values())
     schemes: ClassVar[Mapping[str, Scheme]] = dict.fromkeys(
-        ("megc2019", "zhang", "cdmer"), Scheme({name: name for name in _CLASSES.values()}, {})
+        ("megc2019", "zhang", "cdmer", "three-class"), Scheme({name: name for name in _CLASSES.values()}, {})
     )
+    has_action_units = False
     filename = _CLIP
     subject_format = "s{:02}"
 
