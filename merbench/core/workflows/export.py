@@ -44,7 +44,7 @@ class Exported:
 
     table: Path
     clips: int
-    dataset: dict[str, str] | None
+    dataset: dict[str, Any] | None
 
 
 def export(
@@ -85,12 +85,15 @@ def export(
             if files.masked:
                 options.progress.warn("the files can't hold the clips' masks, so features made from them will differ")
     listing = to if single else to / TABLE
+    dataset: dict[str, Any]
     if stage == "features":
         dataset = {"use": "feature-table", "path": str(to if single else to / FEATURES)}
     elif single or samples[0].subject is None:  # A manifest needs files and subjects.
         return Exported(listing, len(samples), None)
     else:
         dataset = {"use": "manifest", "path": str(listing)}
+    if samples[0].units:
+        dataset |= {"labels": "action-units", "units": list(samples[0].units)}
     groups = {sample.people for sample in samples}
     return Exported(
         listing, len(samples), dataset | ({"people": min(groups)} if len(groups) == 1 and all(groups) else {})

@@ -34,7 +34,7 @@ def names_of(samples: Sequence[Sample]) -> dict[str, list[str]]:
         "dataset": [s.people or s.dataset if s.dataset in shared else s.dataset for s in samples],
         "subject": [s.subject or "" for s in samples],
         "clip": [f"{s.dataset}-{s.clip}" if s.dataset in shared else s.clip for s in samples],
-        "label": [s.label for s in samples],
+        "action_units" if samples[0].units else "label": [s.label for s in samples],
     }
     return {column: own for column, own in names.items() if any(own)}
 
