@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from merbench.core.data.action_units import label_of, units_in
+from merbench.core.data.action_units import NO_UNITS, label_of, units_in
 from merbench.core.data.clips import Array
 from merbench.core.data.context import Context
 from merbench.core.data.errors import InputError, count, located, some, suggest
@@ -56,7 +56,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Corpus:
-    """`published` has the clips, subjects and classes that a database is known to have, by the name of its table."""
+    """`published` has the clips, subjects, classes and units that a database is known to have, by its table."""
 
     samples: list[Sample]
     left_out: dict[str, list[str]]
@@ -65,6 +65,8 @@ class Corpus:
     sources: Mapping[str, Source]
     # Whether some problem is one that skip_missing passes over. A doubtful spelling is not.
     skippable: bool = False
+    # The optional tables that were left out, because they have no path.
+    absent: tuple[str, ...] = ()
 
     def own_steps(self, sample: Sample, view: str = "") -> tuple[Stage[PreprocessorTraits], ...]:
         """Its dataset's `preprocess`. A view has that too, if the same reader gives it frames."""
@@ -92,19 +94,39 @@ class Corpus:
             )
 
     def counts(self, table: str) -> dict[str, int]:
+        """The usable clips of a `table`, its subjects, and its clips of each class or action unit."""
         own = [sample for sample in self.samples if self.tables[sample.id] == table and not sample.problem]
-        classes = Counter(sample.label for sample in own)
-        return {"clips": len(own), "subjects": len({s.person for s in own} - {None})} | {
-            f"class {label}": classes[label] for label in sorted(classes, key=natural_order)
-        }
+        totals = {"clips": len(own), "subjects": len({s.person for s in own} - {None})}
+        labels = Counter(sample.label for sample in own)
+        if units := sorted({unit for sample in own for unit in sample.units}):
+            shown = Counter(unit for sample in own if sample.units for unit in units_in(sample.label))
+            return totals | {f"AU{unit}": shown[unit] for unit in units} | {"none of these": labels[NO_UNITS]}
+        return totals | {f"class {label}": labels[label] for label in sorted(labels, key=natural_order)}
+
+    def absences(self) -> list[str]:
+        """A note on the optional tables that were left out, if there are any."""
+        note = (
+            f"Optional datasets without a path are left out: {', '.join(self.absent)}. Add one with --data NAME=PATH."
+        )
+        return [note] if self.absent else []
 
     def departures(self) -> list[str]:
-        found = {table: self.counts(table)["clips"] for table in self.published}
-        return [
-            f"{table} has {count(found[table], 'clip')}, and the published count is {known['clips']}"
-            for table, known in self.published.items()
-            if known.get("clips", found[table]) != found[table]
-        ]
+        """Notes on where the data isn't what others have used: tables that are absent, and counts that differ."""
+        notes = self.absences()
+        for table, known in self.published.items():
+            found = self.counts(table)
+            if known.get("clips", found["clips"]) != found["clips"]:
+                notes.append(
+                    f"{table} has {count(found['clips'], 'clip')}, and the published count is {known['clips']}"
+                )
+            others = [
+                f"{what} ({found.get(what, 0):,}, not {number:,})"
+                for what, number in known.items()
+                if what != "clips" and found.get(what, 0) != number
+            ]
+            if others:
+                notes.append(f"{table} differs from the published counts in {', '.join(others)}")
+        return notes
 
 
 def gather(sources: Mapping[str, Source], *, videos: bool = False) -> Corpus:

@@ -1,6 +1,7 @@
 """Turns an experiment's dataset tables into their clips. Some options are the runner's, so every dataset has them."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,20 @@ from merbench.core.targets.base import Target, TrainedTarget
 
 def corpus_of(resolver: Resolver, target: Target, views: Collection[str] = ()) -> corpus.Corpus:
     """List the clips of all the tables. Only those `views` are looked for."""
-    sources = {}
+    sources, absent = {}, []
     for name, choice in resolver.experiment.datasets.items():
         with essential(f"datasets.{name}"):
+            if _is_absent(choice, resolver):
+                absent.append(name)
+                continue
             sources[name] = _source(name, choice, resolver, views)
             if sources[name].role != "test" and not isinstance(target, TrainedTarget):
                 raise InputError("role: this protocol trains nothing. Remove this key, or the dataset.")
     if all(source.role != "test" for source in sources.values()):
+        if absent:
+            raise InputError(
+                f"datasets: say where the data is, with --data NAME=PATH for each that you have of {', '.join(absent)}"
+            )
         raise InputError("datasets: each has a `role`, so none is left to test on")
     with essential("datasets", name_key=False):
         found = corpus.gather(sources, videos=target.on_videos)
@@ -32,7 +40,16 @@ def corpus_of(resolver: Resolver, target: Target, views: Collection[str] = ()) -
             raise InputError(
                 f"datasets.{name}.preprocess: it takes steps that work on frames, for data that has frames"
             )
-    return found
+    return replace(found, absent=tuple(absent))
+
+
+def _is_absent(choice: Choice, resolver: Resolver) -> bool:
+    """Whether a table is `optional`, and lacks the path that its reader needs."""
+    known = parameters_of(resolver.registry.find("dataset", choice.use).load())
+    if "optional" in known or "optional" not in choice.options:
+        return False
+    is_optional = DatasetOptions.parse({"optional": choice.options["optional"]}).optional
+    return is_optional and "path" in known and known["path"].default is REQUIRED and "path" not in choice.options
 
 
 def _source(name: str, choice: Choice, resolver: Resolver, views: Collection[str]) -> corpus.Source:

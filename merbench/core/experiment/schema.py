@@ -128,6 +128,7 @@ class DatasetOptions(Table):
 
     exclude: Names = Field([], description='a list such as ["SUBJECT/CLIP", "SUBJECT", "DATABASE"]')
     skip_missing: bool = Field(False, description="true or false")
+    optional: bool = Field(False, description="true or false")
     preprocess: Steps = ()
     people: str = Field("", description='a name such as "smic"')
     distinct: Names = Field([], description='a list such as ["s01", "others"]')

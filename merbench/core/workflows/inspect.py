@@ -95,6 +95,7 @@ class Inspector:
         if not quick and not found.faults:
             self._preprocess([sample for sample in usable if sample.id in found.frames], chains, found)
         found.notes = [
+            *self._corpus.absences(),
             *corpus.left_out_notes(self._corpus.left_out),
             *corpus.remarks(usable, limit=None),
         ]

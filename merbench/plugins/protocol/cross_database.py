@@ -39,7 +39,8 @@ class CrossDatabase:
             name = "->".join("+".join(side) for side in sides)
             train, test = ([i for i, sample in enumerate(samples) if sample.domain in side] for side in sides)
             source, target = (sorted({samples[i].label for i in side}) for side in (train, test))
-            if source != target:
+            # Two databases seldom have the same combinations of action units, and need not.
+            if source != target and not samples[0].units:
                 raise InputError(
                     f"{name}: the source has the classes {', '.join(source)}, and the target {', '.join(target)}. "
                     "Bring them to one set with the datasets' `labels`."

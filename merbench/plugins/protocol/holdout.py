@@ -14,7 +14,7 @@ from merbench import Array, Fold, InputError, Sample
 class Holdout:
     """Tests on the subjects or datasets named in `test`, or else on a `fraction` of the subjects drawn with `seed`.
 
-    Where the data has no subject ids, that fraction of each class is drawn.
+    Where the data has no subject ids, that fraction of each class is drawn, or with action units of all clips.
     """
 
     test: tuple[str, ...] = ()
@@ -42,6 +42,8 @@ class Holdout:
 
         drawn = set(share(sorted({sample.person for sample in samples if sample.person})))
         unknown = [sample for sample in samples if sample.person is None]
-        for label in sorted({sample.label for sample in unknown}):
-            drawn.update(share([sample for sample in unknown if sample.label == label]))
+        # A combination of action units is no class: many occur once, and would never be tested.
+        classes = ["" if sample.units else sample.label for sample in unknown]
+        for label in sorted(set(classes)):
+            drawn.update(share([sample for sample, own in zip(unknown, classes, strict=True) if own == label]))
         return np.array([(sample.person or sample) in drawn for sample in samples])
