@@ -54,6 +54,11 @@ class Record:
         position = self.positions.get(column_key(column), len(self.cells))
         return self.cells[position] if position < len(self.cells) else ""
 
+    def typed(self, column: str) -> str:
+        """The cell in that `column` as it was typed: a spreadsheet takes ``+4+7`` for a sum, and shows 11."""
+        place = (self.line, self.positions.get(column_key(column), -1))
+        return self.sheet.sums.get(place, self.get(column))
+
     def known(self, column: str) -> bool:
         """Whether the cell in that `column` holds a value, and not a mark such as ``/`` or ``#N/A``."""
         return name_key(self.get(column)) not in _UNKNOWN

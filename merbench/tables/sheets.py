@@ -2,9 +2,11 @@
 
 import csv
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +44,20 @@ class Sheet:
     def place(self, line: int) -> str:
         """How a message names that `line`."""
         return f"{self.path}, sheet {self.name}, row {line}" if self.name else f"{self.path}, line {line}"
+
+    @cached_property
+    def sums(self) -> dict[tuple[int, int], str]:
+        """The formulas of an .xlsx sheet that only add numbers, such as ``=+4+7``, by their line and position."""
+        if not self.name or not (data := self.path.read_bytes()).startswith(_XLSX_START):
+            return {}
+        import openpyxl
+
+        with warnings.catch_warnings(action="ignore"):
+            sheet = openpyxl.load_workbook(io.BytesIO(data), read_only=True)[self.name]
+        sheet.reset_dimensions()
+        rows = enumerate(sheet.iter_rows(values_only=True), 1)
+        cells = {(line, position): str(value) for line, row in rows for position, value in enumerate(row)}
+        return {place: text for place, text in cells.items() if re.fullmatch(r"=[\d+ ]+", text)}
 
 
 def read_sheets(path: Path, separators: str = SEPARATORS, encoding: str | None = None) -> list[Sheet]:

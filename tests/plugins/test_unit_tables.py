@@ -73,6 +73,21 @@ def test_arrays_hold_texts_or_flags(tmp_path):
         labels("feature-table", path, **UNITS)
 
 
+def test_a_sum_in_a_workbook_is_read_as_it_was_typed(tmp_path):
+    pd.DataFrame({"AU": ["=+4+7", 12, "=1+2"], "f": 0.5}).to_excel(tmp_path / "t.xlsx", startrow=2, startcol=1)
+    assert labels("feature-table", tmp_path / "t.xlsx", **UNITS) == ["4+7", "12", "1+2"]
+
+
+def test_a_view_may_spell_the_same_units_otherwise(tmp_path):
+    dataset = create("dataset", "feature-table", path=table(tmp_path / "t.csv", AU=WRITTEN, f=0.5), **UNITS).reader
+    view = tmp_path / "view.npz"
+    np.savez(view, X=np.eye(5), AU=LABELS)
+    assert labels("feature-table", view, **dataset.view_parameters(view), **UNITS) == LABELS
+    np.savez(view, X=np.eye(5), AU=LABELS[::-1])
+    with pytest.raises(InputError, match="one order"):
+        dataset.view_parameters(view)
+
+
 def test_an_empty_cell_is_not_none_and_its_row_can_be_skipped(tmp_path):
     path = table(tmp_path / "t.csv", AU=["4", "", "smile", "none", "7"], f=0.5)
     found = labels("feature-table", path, **UNITS)

@@ -25,7 +25,7 @@ def listed_in(record: Record, clip: str, people: str, needed: tuple[str, ...], u
     """
     if units:
         sample = listed_in(record, clip, people, tuple(column for column in needed if column != "label"))
-        return with_units(sample, record.get(UNITS_COLUMN), units)
+        return with_units(sample, record.typed(UNITS_COLUMN), units)
     # A blank in a dataset column would make its subject a different person.
     problem = record.lacking((*needed, "dataset") if "dataset" in record.positions else needed)
     subject, label = ("?" if record.lacking([column]) else record.get(column) for column in ("subject", "label"))

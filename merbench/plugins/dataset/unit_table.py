@@ -55,7 +55,7 @@ def with_units_from(
         elif len(found) > 1:
             labelled.append(with_problem(unknown, f"{found[0].place} and line {found[1].line} both list it. Keep one."))
         else:
-            labelled.append(with_units(sample, found[0].get(UNITS_COLUMN), units, found[0].place))
+            labelled.append(with_units(sample, found[0].typed(UNITS_COLUMN), units, found[0].place))
     if all(sample.left_out for sample in labelled):
         raise InputError(f"action_units: {path} has a row for none of the clips, such as {samples[0].id}")
     return labelled

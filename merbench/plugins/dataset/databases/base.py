@@ -180,7 +180,8 @@ class Database:
         number = re.fullmatch(r"\D*(\d+)", name_key(self.subject_in(record)))
         subject = self.subject_format.format(int(number[1])) if number else "?"
         clip, emotion = record.get("clip") or f"line {record.line}", name_key(record.get("emotion"))
-        event = Event(subject, clip, emotion, Span(), record, units=record.get(UNITS_COLUMN))
+        units = record.typed(UNITS_COLUMN) if self.labels == ACTION_UNITS else record.get(UNITS_COLUMN)
+        event = Event(subject, clip, emotion, Span(), record, units=units)
         if problem := record.lacking(column for column in ("subject", "clip") if column in self.required):
             return replace(event, problem=problem)
         try:
