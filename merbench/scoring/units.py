@@ -1,10 +1,11 @@
 """Recognises a file of predictions as one of action units, and brings its cells to one form."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import pandas as pd
 
-from merbench.action_units import CD6ME_UNITS, NO_UNITS, checked_units, label_of, parse
+from merbench.action_units import CD6ME_UNITS, NO_UNITS, checked_units, label_of, parse, read_coding
 from merbench.core.data.errors import InputError, some
 from merbench.core.targets.units import ActionUnits
 from merbench.tables import one_error
@@ -27,11 +28,13 @@ def settle_units(table: pd.DataFrame, named: Sequence[int | str]) -> tuple[Actio
         The units to score. If it is empty, they are those that some true label has.
     """
     shown: dict[str, dict[str, frozenset[int]]] = {"label": {}, "prediction": {}}
-    problems = []
+    problems, places = [], defaultdict(list)
     for column, own in shown.items():
         for place, text in table.drop_duplicates(column)[["place", column]].to_numpy():
             try:
-                own[text] = parse(text)
+                own[text] = (coding := read_coding(text)).units
+                for note in coding.notes:
+                    places[note].append(place)
             except InputError as error:
                 problems.append(f"{place}: {column}: {error}")
     if problems:
@@ -42,7 +45,7 @@ def settle_units(table: pd.DataFrame, named: Sequence[int | str]) -> tuple[Actio
     target = ActionUnits(checked_units(named) if named else tuple(sorted(true)))
     for column, own in shown.items():
         table[column] = table[column].map({text: label_of(units & set(target.units)) for text, units in own.items()})
-    notes = []
+    notes = [f"{note}: {some(own, 3)}" for note, own in places.items()]
     if not named and target.units != CD6ME_UNITS:
         notes.append(
             f"The mean is over the units that the labels have, {label_of(true)}, which are not CD6ME's twelve. Name "

@@ -299,6 +299,7 @@ def test_anyones_units_are_scored_as_sheets_write_them():
     assert scored["by_unit"] == pytest.approx({"AU4": 2 * 1 / (2 + 2), "AU12": 2 * 2 / (2 + 3)})
     assert "AU24: not among the scored units" in scored["notes"][0]
     assert merbench.score(frame)["f1"] == pytest.approx((0.5 + 0.8 + 0) / 3)
+    assert "alternatives" in merbench.score(frame.replace("4B", "4 or 12"))["notes"][0]
     assert "uf1" in merbench.score(pd.DataFrame({"label": [1, 2, 4], "prediction": [1, 4, 4]}))
     with pytest.raises(InputError, match=r'2: prediction: "smile" is no list of action units'):
         merbench.score(frame.replace("4+7", "smile"))
