@@ -5,6 +5,7 @@ import pytest
 
 import merbench
 from benchmarks.published_adapters import cdmer_files
+from merbench.action_units import CD6ME_UNITS
 from merbench.core.cache.fingerprints import Fingerprinter
 from merbench.core.cache.store import Cache
 from merbench.core.data.progress import Progress
@@ -13,8 +14,11 @@ from merbench.core.experiment.reading import read_experiment
 from merbench.core.experiment.resolver import Resolver
 from merbench.core.methods.registry import Registry
 from merbench.core.targets.class_scores import confusion, pooled_scores
+from merbench.report import page
+from merbench.report.comparisons import comparisons
 
 import layouts
+from helpers import experiment
 
 
 def test_the_baselines_on_the_real_composite(run, real_data):
@@ -24,6 +28,45 @@ def test_the_baselines_on_the_real_composite(run, real_data):
     assert uf1["majority"] == pytest.approx(0.2408, abs=5e-5)
     # From scikit-learn's SVC, which settles tied votes by another rule.
     assert uf1[["linear-svm", "bi-woof", "rbf-svm"]].tolist() == pytest.approx([0.6832, 0.7010, 0.7423], abs=0.015)
+
+
+@pytest.mark.parametrize(("protocol", "f1"), [("loso", 0.4664), ("leave-one-database-out", 0.2146)])
+def test_action_units_on_the_real_flow_images(run, real_data, protocol, f1):
+    data = {"megc2019": real_data / "megc2019-flow"}
+    data["megc2019.action_units"] = real_data / "annotations" / "cd6me.DERIVED.csv"
+    plan = {"extends": "megc2019-units", "protocol": protocol, "pipelines": {"sssnet": False}}
+    board = run(plan, data=data).leaderboard
+    assert board["clips"].tolist() == [278, 278]
+    assert board["f1"].tolist() == pytest.approx([f1, 0.2054], abs=5e-5)
+
+
+def test_the_whole_of_cd6me_stands_beside_the_published_rows_and_a_subset_apart(run, real_data, tmp_path):
+    table = layouts.cd6me(real_data).replace({"dataset": {"fourd": "4dme", "casme3a": "casme3"}})
+    readers = read_experiment("cd6me").datasets.values()
+    assert set(table["dataset"]) == {Registry().find("dataset", own.use).load().participants for own in readers}
+    columns = {"dataset": table["dataset"], "subject": table["subject"], "clip": table.index}
+    columns["action_units"] = table[[f"AU{unit}" for unit in CD6ME_UNITS]].to_numpy(int)
+    arrays = {name: np.asarray(own, None if name == "action_units" else str) for name, own in columns.items()}
+    np.savez(tmp_path / "all.npz", X=np.random.default_rng(0).normal(size=(2031, 4)), **arrays)
+    data = {"use": "feature-table", "path": str(tmp_path / "all.npz"), "labels": "action-units"}
+    plans = (
+        experiment(data | {"exclude": left_out}, "leave-one-database-out", always={"classifier": "always-present"})
+        for left_out in ([], ["mmew"])
+    )
+    whole, part = comparisons([run(plan) for plan in plans])
+    f1 = whole.board.set_index("name")["f1"]
+    assert (f1["always"], f1["always present"], f1["SSSNet"]) == (pytest.approx(0.1777, abs=5e-5), 0.178, 0.405)
+    assert whole.title.startswith("CD6ME")
+    assert part.board["name"].tolist() == ["always"]
+    assert "SSSNet, published" in page.html([whole, part])
+
+
+def test_cd6me_runs_in_its_reduced_form(run):
+    quick = {"sssnet": {"classifier": {"use": "sssnet", "epochs": 1}}, "mdmo": False, "lbp-top": False}
+    results = run({"extends": "cd6me-synthetic", "pipelines": quick})
+    f1 = results.leaderboard.set_index("pipeline")["f1"]
+    assert set(results.predictions["fold"]) == {"fast", "soft", "infrared"}
+    assert f1["flow-svm"] > 2 * f1["always-present"]
 
 
 def test_every_flow_in_the_demo_beats_chance_and_none_is_perfect(run):
@@ -63,7 +106,12 @@ def test_the_full_tables_fit_the_real_layouts(real_data, tmp_path):
         "casme2": layouts.casme2(real_data, tmp_path / "c"),
         "samm": layouts.samm(real_data, tmp_path / "s"),
     }
+    flows_thrice = {"megc2019": flows} | {
+        f"megc2019.{view}": real_data / "megc2019-second-flow" / folder
+        for view, folder in (("second", "onset-apex"), ("release", "apex-offset"))
+    }
     sizes = {
+        "megc2019-best": (flows_thrice, 442, 3), "megc2019-newer-networks": ({"megc2019": flows}, 442, 6),
         "liong-table3": ({"smic": smic}, 164, 30), "liong-table4": ({"smic": smic}, 164, 80),
         "liong-table5": (composite, 442, 16), "liong-table6": (composite, 442, 48),
         "liong-table6-flow": ({"megc2019": flows}, 442, 48), "megc2019-networks": ({"megc2019": flows}, 442, 4),
@@ -72,6 +120,10 @@ def test_the_full_tables_fit_the_real_layouts(real_data, tmp_path):
     for name, (data, clips, rows) in sizes.items():
         study = study_of(Resolver(read_experiment(name, data), Registry(), Fingerprinter(Cache(tmp_path))), Progress())
         assert (len(study.samples), len(study.rows)) == (clips, rows), name
+    two = {name: composite[name] for name in ("casme2", "samm")}
+    subset = read_experiment({"extends": "cd6me", "pipelines": {"resnet-18": False}}, two)
+    study = study_of(Resolver(subset, Registry(), Fingerprinter(Cache(tmp_path))), Progress())
+    assert (len(study.samples), len(study.rows), study.target.name) == (255 + 159, 7, "action-units")
 
 
 def test_a_dry_run_estimates_the_time_from_the_longest_checkpoint(real_data, tmp_path, monkeypatch):
