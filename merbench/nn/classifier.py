@@ -18,6 +18,7 @@ from merbench import Array, Context, InputError, pictures
 from merbench.nn.recipe import Recipe
 from merbench.nn.rows import Rows, Shape, count, each, shape_from_state, shape_of, shape_to_state, take
 from merbench.nn.schedules import STRETCHED
+from merbench.nn.subclasses import check_names
 from merbench.nn.validation import EarlyStopping, held_out
 
 if TYPE_CHECKING:
@@ -168,6 +169,7 @@ class NetworkClassifier(Recipe):
         values : sequence of int
             The epochs to pause after, in rising order.
         """
+        check_names(self)
         if self.schedule in STRETCHED and list(values) != [self.epochs]:
             raise ValueError(f'the schedule "{self.schedule}" depends on epochs, so one training serves one value')
         X, y, context = each(np.asarray, X), np.asarray(y), context or Context()
@@ -322,6 +324,7 @@ class NetworkClassifier(Recipe):
         X, y, context
             As in `fit`.
         """
+        self._check_augmentation(X, context)
         rows = min(len(y), (6 if self.mirror else 3) * self.batch_size)
         trainer = self._start(take(X, slice(rows)), self._labels(X, y, None, context).of(slice(rows)), 0, context)
         with self._hardware.session():
@@ -365,8 +368,7 @@ class NetworkClassifier(Recipe):
                 self._hardware = replace(self._hardware, precision=context.precision)
                 context.note(f"trained in {context.precision}")
             # Lazy layers draw their weights in this first call, so it is made under the seed.
-            if outputs(self.network, self._first_row, self._hardware).shape != (1, len(self._classes)):
-                raise ValueError(f"the network must give {len(self._classes)} logits for each row, one for each class")
+            self._check_logits(outputs(self.network, self._first_row, self._hardware))
             set_initial_weights(self.network, self._pretrained, self.weights, context)
             self._hardware.place(self.network)
             labels = replace(labels, weights=self._row_weights(labels))
@@ -374,6 +376,13 @@ class NetworkClassifier(Recipe):
                 counts = np.stack([len(labels.y) - labels.y.sum(axis=0), labels.y.sum(axis=0)])
                 self._label_weights = len(labels.y) / 2 / np.maximum(counts, 1)
             return self.trainer(X, partial(Trainer, labels=labels, hardware=self._hardware, recipe=self), context)
+
+    def _check_logits(self, first: Array) -> None:
+        if first.shape != (1, len(self._classes)):
+            raise ValueError(f"the network must give {len(self._classes)} logits for each row, one for each class")
+        shares = first if first.min() >= 0 else np.exp(np.minimum(first, 1))
+        if self._several and abs(shares.sum(dtype=np.float64) - 1) < 1e-6 and first.any():
+            raise InputError("the network ends in a softmax, and several labels need plain logits. Remove that layer.")
 
     def _row_weights(self, labels: Labels) -> Array:
         balances = self.class_weight == "balanced" and not self._several

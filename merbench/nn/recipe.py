@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from merbench import Context, InputError
 from merbench.nn.batches import Batch
 from merbench.nn.rows import Rows, count
 from merbench.nn.schedules import STRETCHED, Schedule, rate_factor
-from merbench.nn.validation import Validation
+from merbench.nn.validation import Validation, table_or_none
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -47,13 +47,14 @@ class Recipe:
     mirror: bool = False
     jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     mixup: Annotated[float, Field(ge=0, le=100)] = 0.0
-    validation: Validation | Literal["none"] | None = None
+    validation: Annotated[Validation | Literal["none"] | None, BeforeValidator(table_or_none)] = None
 
-    _criterion_was_called: bool = field(default=False, init=False, repr=False, compare=False)
+    # Which of its own methods were called, since a subclass may replace them.
+    _called: frozenset[str] = field(default=frozenset(), init=False, repr=False, compare=False)
     # With several labels, how much each counts where it is absent, and where it is present.
     _label_weights: Any = field(default=(1.0, 1.0), init=False, repr=False, compare=False)
 
-    @property
+    @cached_property
     def staged(self) -> str | None:
         """One training serves several values of `epochs`, if a short one is the beginning of a long one."""
         has_own_hooks = any(getattr(type(self), name) is not getattr(Recipe, name) for name in _HOOKS)
@@ -80,7 +81,8 @@ class Recipe:
         """
         from merbench.nn import losses
 
-        self._criterion_was_called, logits = True, logits.float()
+        self._called |= {"criterion"}
+        logits = logits.float()
         options = {"smoothing": self.label_smoothing, "focal": self.focal}
         if y.ndim == 1:
             return losses.cross_entropy(logits, y, **options)
@@ -120,6 +122,9 @@ class Recipe:
         from torch import optim
 
         kinds = {"adam": optim.Adam, "adamw": optim.AdamW, "sgd": partial(optim.SGD, momentum=self.momentum)}
+        if self.optimiser not in kinds:  # A subclass may have declared the field with other choices.
+            raise InputError(f'there is no optimiser "{self.optimiser}". For another, override make_optimiser().')
+        self._called |= {"make_optimiser"}
         learnt = [parameter for parameter in network.parameters() if parameter.requires_grad]
         return kinds[self.optimiser](learnt, self.learning_rate, weight_decay=self.weight_decay, fused=True)
 
@@ -135,6 +140,9 @@ class Recipe:
         """
         from torch.optim.lr_scheduler import LambdaLR
 
+        if self.schedule not in get_args(Schedule):
+            raise InputError(f'there is no schedule "{self.schedule}". For another, override make_schedule().')
+        self._called |= {"make_schedule"}
         if self.schedule == "constant" and not self.warmup_epochs:
             return None
         steps, warmup, period = (n * steps_per_epoch for n in (self.epochs, self.warmup_epochs, self.step_epochs))

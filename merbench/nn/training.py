@@ -1,6 +1,5 @@
 """The training loop of `merbench.NetworkClassifier`."""
 
-import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -16,6 +15,7 @@ from merbench.nn.batches import Batch, jittered, mixed
 from merbench.nn.hardware import Hardware
 from merbench.nn.recipe import Recipe
 from merbench.nn.rows import Rows, each, take
+from merbench.nn.subclasses import check_settings_acted
 
 # (the network, a batch as a tensor or a dict of them, its labels) → the loss of each row
 Loss = Callable[[nn.Module, Any, Tensor], Tensor]
@@ -129,7 +129,7 @@ class Trainer:
         if self._schedule:
             self._schedule.step()
         if not self.epochs_done and not self._loss:
-            _check_criterion(self._recipe)
+            check_settings_acted(self._recipe)
         return computed[0]
 
     def _losses(self, parts: list[tuple[float, Batch]]) -> dict[str, Tensor]:
@@ -138,32 +138,21 @@ class Trainer:
             network = self._network
             given = self._loss(network, batch.X, batch.y) if self._loss else self._recipe.training_step(network, batch)
             for name, own in (given if isinstance(given, Mapping) else {"": given}).items():
-                losses[name] += share * self._weighted(own, batch.weights, is_named=bool(name))
+                losses[name] += share * self._weighted(own, batch.weights)
         return losses
 
-    def _weighted(self, losses: Tensor, weights: Tensor, *, is_named: bool) -> Tensor:
+    def _weighted(self, losses: Tensor, weights: Tensor) -> Tensor:
+        if not isinstance(losses, Tensor):
+            raise InputError(f"a loss must be a tensor, or a dictionary of those, not {type(losses).__name__}")
         if losses.shape[:1] == weights.shape:
             return ((losses.flatten(1).mean(dim=1) if losses.ndim > 1 else losses) * weights).mean()
-        # One of several losses may be about the whole batch, such as a distance between two databases.
-        if losses.numel() != 1 or (self._has_weights and not is_named):
+        if self._has_weights or losses.numel() != 1:
             raise InputError(
                 f"loss() must return one value for each of the {len(weights)} rows, not the shape "
                 f"{tuple(losses.shape)}. Otherwise class_weight and an adapter's weights can't count. Pass "
-                'reduction="none" to the loss.'
+                'reduction="none" to the loss. One that is about the whole batch takes .expand(len(y)).'
             )
         return losses.mean()
-
-
-def _check_criterion(recipe: Recipe) -> None:
-    """Refuse a setting that a subclass's own loss would ignore. One that it declares itself is its own business."""
-    bases = type(recipe).__mro__
-    own = {name for base in bases[: bases.index(Recipe)] for name in inspect.get_annotations(base)}
-    for name in ("label_smoothing", "focal"):
-        if getattr(recipe, name) and name not in own and not recipe._criterion_was_called:
-            raise InputError(
-                f"{name} would have no effect, since the network has a loss of its own. Call "
-                f"self.criterion(logits, y) in that, or remove {name}."
-            )
 
 
 class _Halved:

@@ -27,6 +27,18 @@ class Validation(TypedDict):
     patience: NotRequired[PositiveInt]
 
 
+def table_or_none(value: object) -> object:
+    """Say what the parameter looks like, where it is no table.
+
+    Parameters
+    ----------
+    value : object
+    """
+    if not isinstance(value, dict) and value not in (None, "none"):
+        raise ValueError('a table such as { subjects = 3, patience = 4 }, or "none"')
+    return value
+
+
 def held_out(y: Array, number: int, context: Context) -> tuple[Array, Array]:
     """Draw the subjects to validate on. Every class stays in the training, and as many as can be are validated.
 
@@ -63,12 +75,19 @@ def held_out(y: Array, number: int, context: Context) -> tuple[Array, Array]:
                 out, taken = wider, taken + 1
             if taken == number:
                 return out
-        return np.zeros(len(y), bool)
+        # Of several labels, a rare one may be lost. With classes, the network would have a logit that it never learns.
+        return np.isin(subjects, context.rng.permutation(known)[:number]) if y.ndim == 2 else np.zeros(len(y), bool)
 
     out = max((drawn() for _ in range(_DRAWS)), key=lambda out: shown[out & originals].any(axis=0).sum())
     if not out.any():
         raise InputError(
-            f"validation: holding out {number} subjects would leave a class without a training row. Hold out fewer."
+            f"validation: with subjects = {number}, every choice would leave a class without a training row. Add "
+            "subjects, or hold out fewer."
+        )
+    if context.domains is not None and (context.domains[~originals] < 0).any():
+        context.note(
+            "the augmenter doesn't say which clips its fields come from, so some may come from the validation "
+            "subjects, and the training may stop too late"
         )
     return np.flatnonzero(~out), np.flatnonzero(out & originals)
 

@@ -124,5 +124,20 @@ def test_without_subjects_or_with_a_class_for_each_it_says_why():
     X, y = np.eye(6, dtype=np.float32), np.arange(6) // 2
     with pytest.raises(InputError, match="needs the subject of each training row"):
         Overfitting(validation={"subjects": 1}).fit(X, y)
-    with pytest.raises(InputError, match="would leave a class without a training row"):
+    with pytest.raises(InputError, match="every choice would leave a class without a training row"):
         Overfitting(validation={"subjects": 1}).fit(X, y, context=Context(subjects=y))
+
+
+def test_one_key_of_the_table_can_be_swept(run, tmp_path, plugins):
+    pipeline = {"classifier": STOPPING, "sweep": {"classifier.validation.patience": [1, 9]}}
+    results = run(experiment(feature_table(tmp_path / "t.npz", subjects=4), p=pipeline), plugins=plugins)
+    stages = [own["stages"]["classifier"]["validation"] for own in results.run["experiment"]["pipelines"]]
+    assert stages == [{"subjects": 2, "patience": 1}, {"subjects": 2, "patience": 9}]
+
+
+def test_rare_action_units_dont_stop_it_and_fields_of_unknown_origin_are_noted():
+    subjects = np.array([0, 1, 2, -1])
+    context = Context(subjects=subjects, domains=np.minimum(subjects, 0), originals=subjects >= 0)
+    trained, validated = held_out(np.eye(4, dtype=int), 1, context)
+    assert (len(trained), len(validated)) == (3, 1)
+    assert "may come from the validation subjects" in context.records.notes[0]

@@ -238,6 +238,12 @@ def test_a_setting_that_an_own_loss_would_ignore_is_refused():
 
     with pytest.raises(InputError, match="focal would have no effect"):
         Own(focal=2.0).fit(X, Y)
+    with pytest.raises(InputError, match="optimiser would have no effect"):
+        type("Own", (Linear,), {"make_optimiser": lambda _, net: optim.RMSprop(net.parameters())})(optimiser="sgd").fit(
+            X, Y
+        )
+    with pytest.raises(InputError, match="schedule would have no effect"):
+        type("Own", (Linear,), {"make_schedule": lambda *_: None})(schedule="cosine").fit(X, Y)
     assert_array_equal(Declares(epochs=2).fit(X, Y).predict_scores(X), Own(epochs=2).fit(X, Y).predict_scores(X))
 
 
@@ -249,6 +255,7 @@ def test_a_setting_that_an_own_loss_would_ignore_is_refused():
         ({"schedule": "cos"}, "'cosine'"),
         ({"jitter": 2}, "less than or equal to 0.5"),
         ({"validation": {"subject": 3}}, 'it takes no "subject"'),
+        ({"validation": 0.2}, "it should be a table such as { subjects = 3"),
         ({"validation": {"patience": 3}}, 'it needs "subjects"'),
         ({"validation": {"subjects": 0}}, "subjects should be greater than 0"),
     ],
@@ -262,3 +269,36 @@ def test_a_wrong_setting_is_named(options, message):
 def test_a_jitter_that_would_move_nothing_is_refused(rows, jitter):
     with pytest.raises(InputError, match="would move nothing"):
         Linear(jitter=jitter).fit(rows, Y)
+
+
+def test_a_mean_among_named_losses_cant_hide_the_rows_weights():
+    class Averaging(Linear):
+        def training_step(self, network, batch):
+            return {"class": self.loss(network, batch.X, batch.y).mean()}
+
+    with pytest.raises(InputError, match="one value for each"):
+        Averaging(class_weight="balanced").fit(X[:10], Y[:10])
+
+
+@dataclass(kw_only=True)
+class OwnMixup(Linear):
+    mixup: float = 0.2
+
+    def loss(self, network, X, y):
+        return super().loss(network, X.lerp(X.flip(0), self.mixup), y)
+
+
+class OwnMirror(Linear):
+    def mirror(self, X):
+        return X.flip(-1)
+
+
+class OwnStep(Linear):
+    def training_step(self, network, X, y):
+        return self.loss(network, X, y)
+
+
+@pytest.mark.parametrize(("network", "name"), [(OwnMixup, "mixup"), (OwnMirror, "mirror"), (OwnStep, "training_step")])
+def test_a_subclass_that_uses_a_name_of_the_recipes_for_itself_is_told(network, name):
+    with pytest.raises(InputError, match=f"has a `{name}` of its own"):
+        network().fit(X, Y)

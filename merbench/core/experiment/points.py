@@ -65,6 +65,10 @@ def _with_value(
     steps = list(dict(stages)[key]) if key in SLOTS else []
     if not steps or len(path) > 2:
         raise InputError("write STAGE.PARAMETER or STAGE.METHOD.PARAMETER, for a stage that is there")
+    # One key of a parameter that is a table, as in "classifier.validation.patience".
+    if len(path) == 2 and len(steps) == 1 and path[0] != steps[0].use and path[0] in parameters(key, steps[0]):
+        given = steps[0].options.get(path[0])
+        path, value = path[:1], (given if isinstance(given, dict) else {}) | {path[1]: value}
     if len(path) == 2:
         meant = [i for i, step in enumerate(steps) if path[0] in (step.use, str(i))]
     else:

@@ -3,6 +3,7 @@
 import inspect
 import json
 import math
+import re
 import sys
 import typing
 from collections.abc import Mapping
@@ -146,7 +147,7 @@ def _what_is_wrong(value: Any, error: ValidationError) -> str:
             return f'it needs "{key}"' if problem["type"] == "missing" else f'it takes no "{key}"'
         if isinstance(value, Mapping) and key in value:
             return f"{key} should be {problem['msg'].removeprefix('Input should be ')}"
-    wanted = dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem, _ in problems)
+    wanted = dict.fromkeys(re.sub("^(Input should be|Value error,) ", "", problem["msg"]) for problem, _ in problems)
     return f"it should be {' or '.join(wanted)}"
 
 
