@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from merbench import InputError
-from merbench.core.data.action_units import CD6ME_UNITS, NO_UNITS, label_of, units_in
+from merbench.core.data.action_units import CD6ME_UNITS, NO_UNITS, SIDED_UNITS, label_of, units_in
 
 __all__ = [
     "CD6ME_UNITS",
     "FACS_UNITS",
     "NO_UNITS",
+    "SIDED_UNITS",
     "Coding",
     "checked_units",
     "label_of",

@@ -159,6 +159,8 @@ def _comparison(key: tuple[str, ...], entries: list[Entry]) -> Comparison:
     board["leads"] = ours & (ours.groupby(board["selection"].map(is_oracle)).cumsum() == 1)
     datasets = ", ".join(first.predictions["dataset"].unique())
     title = f"{known.title or datasets}: {first.line['task']}, {count(first.line['clips'], 'clip')}"
+    if isinstance(target := first.results.target, TrainedTarget) and target.label_names and not known.title:
+        title += f", {' '.join(target.label_names)}"
     return Comparison(
         title, first.results.target, columns, bool(first.line["synthetic"]), board, known.note, known.sweeps
     )

@@ -41,6 +41,8 @@ def _columns(sheets: list[Sheet]) -> pd.DataFrame:
     # A blank in a column that says whose clip it is would silently make a subject of its own.
     needed = ["label", "prediction", *(c for c in _NAMES if any(record.get(c) for record in table.records))]
     if problems := [problem for record in table.records if (problem := record.lacking(needed))]:
+        if any("+" in record.get("label") for record in table.records):
+            problems.append('For a clip without any action unit, write "none". Removing its row changes the score.')
         raise one_error(problems)
     frame = pd.DataFrame(
         {"place": record.place} | {column: unquoted(record.get(column)) for column in (*_OPTIONAL, *needed)}

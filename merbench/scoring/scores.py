@@ -52,6 +52,8 @@ def score(
     file: pd.DataFrame | str | Path, classes: Sequence[str] = (), units: Sequence[int | str] = ()
 ) -> list[Scored]:
     """One result for each method in the file, of the `classes` or the action `units`. By default, the true ones."""
+    if isinstance(units, str):
+        raise InputError(f'units: give a list such as [4, 12], not the text "{units}"')
     if len(classes) and len(units):
         raise InputError("--classes and --units both say what the labels are. Give one.")
     path = FRAME if isinstance(file, pd.DataFrame) else Path(file).expanduser()
@@ -66,7 +68,7 @@ def score(
     ours = bool((table["task"] != "").all() and (table["fold"] != "").all())
     target: TrainedTarget = CLASSES
     notes: list[str] = []
-    if units or (not classes and holds_units(table)):
+    if units or (not classes and (scored_by_the_run or holds_units(table))):
         target, notes = settle_units(table, units or scored_by_the_run)
     rows = table.assign(seed=table["seed"].astype(int)).groupby(IDENTITY, sort=False)
     scored = (_scored(own.sort_values("seed", kind="stable").copy(), target, classes, ours=ours) for _, own in rows)

@@ -1,5 +1,6 @@
 """Stores scored predictions beside the runs."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pandas as pd
 
 from merbench import __version__
 from merbench.core.data.identity import clips_digest
+from merbench.core.evaluation.outcomes import SCORE_PREFIX
 from merbench.core.evaluation.ranking import ranked
 from merbench.core.results.files import FORMAT_VERSION, IDENTITY, Results
 from merbench.scoring.scores import Scored
@@ -57,7 +59,7 @@ def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
     return Results(
         folder,
         board,
-        predictions[kept].assign(synthetic=synthetic),
+        predictions[kept].assign(**{SCORE_PREFIX + name: math.nan for name in target.label_names}, synthetic=synthetic),
         pd.DataFrame(scores, columns=[*IDENTITY, "seed", "scope", "name", "metric", "value"]),
         pd.DataFrame(columns=[*IDENTITY, "name", "step", "value"]),
         run,

@@ -12,10 +12,23 @@ from merbench.tables import one_error
 
 
 def holds_units(table: pd.DataFrame) -> bool:
-    """Whether most true labels are action units, and some cell can be nothing else. Bare numbers are classes."""
+    """Whether the true labels are action units. Bare numbers are classes, and `InputError` says if it may be either."""
     parsed = {text: units for text in {*table["label"], *table["prediction"]} if (units := _parsed(text)) is not None}
-    telling = (len(units) > 1 or text.lower().startswith(("au", NO_UNITS)) for text, units in parsed.items())
-    return bool(table["label"].isin(parsed).mean() > 0.9) and any(telling)
+    if table["label"].isin(parsed).mean() < 0.5:
+        return False
+    telling = {text for text, units in parsed.items() if len(units) > 1 or text.lower().startswith(("au", "["))}
+    if table["label"].isin(telling).any():
+        return True
+    hints = table[
+        table[["label", "prediction"]].map(lambda text: text in telling or text.lower() == NO_UNITS).any(axis=1)
+    ]
+    if len(hints):
+        place, label, prediction = hints[["place", "label", "prediction"]].iloc[0]
+        raise InputError(
+            f'{place}: with the label "{label}" and the prediction "{prediction}", the numbers in this file may be '
+            "classes or action units. Mend that line, or name them with --classes or --units."
+        )
+    return False
 
 
 def settle_units(table: pd.DataFrame, named: Sequence[int | str]) -> tuple[ActionUnits, list[str]]:

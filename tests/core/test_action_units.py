@@ -47,6 +47,13 @@ class OwnLoss(Net):
         assert y.ndim == 1
         return nn.functional.cross_entropy(network(X), y, reduction="none")
 
+class Softmax(Net):
+    def build(self, shape, classes): return super().build(shape, classes).append(nn.LogSoftmax(1))
+
+from merbench.plugins.adapter.subspace import CORAL
+class Solving(CORAL):
+    def solve(self, Xs, ys, Xt, context): return super().solve(Xs + ys[:, None], ys, Xt, context)
+
 class Labelled:
     def adapt(self, Xs, ys, Xt): return Adapted(Xs, Xt)
 """
@@ -71,8 +78,8 @@ def clips(subjects=6, each=10, seed=0):
 def plugins(tmp_path):
     hooks = {
         "datasets": {"arrays": "Arrays"},
-        "classifiers": {"careless": "Careless", "net": "Net", "own-loss": "OwnLoss"},
-        "domain_adapters": {"labelled": "Labelled"},
+        "classifiers": {"careless": "Careless", "net": "Net", "own-loss": "OwnLoss", "ends": "Softmax"},
+        "domain_adapters": {"labelled": "Labelled", "solving": "Solving"},
     }
     return [write_plugin(tmp_path / "units.py", PLUGIN, **hooks)]
 
@@ -194,12 +201,20 @@ def test_a_test_subjects_units_move_none_of_their_predictions(run, table, plugin
     assert not same.drop("2").any()
 
 
-@pytest.mark.parametrize("pipeline", [SVM | {"threshold": 0.3, "adapter": "standardise"}, {"classifier": "net"}])
+@pytest.mark.parametrize(
+    "pipeline", [SVM | {"threshold": 0.3, "adapter": "standardise"}, {"classifier": "net"}, {"classifier": "own-loss"}]
+)
 def test_a_kept_model_answers_as_its_fold_did(run, table, plugins, pipeline):
     X, y, subjects = clips(subjects=2, each=20)
     y[subjects == 0, 0] = 0
     results = run(plan(table(X, y, subjects), p=pipeline | {"keep": ["models", "embeddings"]}), plugins=plugins)
-    assert len(list(results.folder.glob("embeddings/*/*.npz"))) == 2
+    kept = merbench.create(
+        "dataset", "feature-table", path=min(results.folder.glob("embeddings/*/*")), labels="action-units"
+    )
+    width = {"net": 8, "own-loss": 3 * 8}.get(str(pipeline["classifier"]), 5)
+    assert [(sample.label, sample.load().size) for sample in kept.samples()] == [
+        (own, width) for own in labels_of(y[:20])
+    ]
     for subject, file in enumerate(sorted(results.folder.glob("models/*/*"))):
         model, own = merbench.load_model(file, plugins=plugins), results.predictions[subjects == subject]
         answers = [model.predict(row) for row in X[subjects == subject]]
@@ -244,6 +259,7 @@ def test_an_own_loop_submits_labels_or_scores_but_no_logits(table, plugins, tmp_
     [
         (SVM | {"adapter": "jda"}, r'p\.adapter: "jda" needs one class for each clip'),
         (SVM | {"adapter": "labelled"}, "declare multilabel = True"),
+        (SVM | {"adapter": "solving"}, "declare multilabel = True"),
         ({"adapter": "coral"}, "an adapter predicts no action units"),
         ({"classifier": "careless", "threshold": 0.4}, "has no predict_scores"),
         (SVM | {"threshold": 1}, "should be less than 1"),
@@ -279,7 +295,7 @@ def test_the_report_and_mlflow_show_each_units_f1(table, plugins, out):
 
 
 def test_scoring_a_runs_file_gives_the_runs_scores_also_with_a_unit_that_no_clip_has(run, table, plugins, cli):
-    results = run(plan(table(*clips(subjects=3), units=[1, 4, 12, 17]), p=SVM), plugins=plugins)
+    results = run(plan(table(*clips(subjects=3), units=[1, 4, 12, 17]), p={"classifier": "careless"}), plugins=plugins)
     scored, line = merbench.score(results.folder / "predictions.csv"), results.leaderboard.iloc[0]
     assert [scored[name] for name in ("f1", "f1_low", "recall")] == pytest.approx(
         line[["f1", "f1_low", "recall"]].tolist()
@@ -299,7 +315,30 @@ def test_anyones_units_are_scored_as_sheets_write_them():
     assert scored["by_unit"] == pytest.approx({"AU4": 2 * 1 / (2 + 2), "AU12": 2 * 2 / (2 + 3)})
     assert "AU24: not among the scored units" in scored["notes"][0]
     assert merbench.score(frame)["f1"] == pytest.approx((0.5 + 0.8 + 0) / 3)
+    with pytest.raises(InputError, match="may be classes or action units"):
+        merbench.score(pd.DataFrame({"label": [0, 1, 2], "prediction": [0, "None", 2]}))
+    with pytest.raises(InputError, match=r'"4\+x" is no list'):
+        merbench.score(frame.replace("4B", "4+x"))
     assert "alternatives" in merbench.score(frame.replace("4B", "4 or 12"))["notes"][0]
     assert "uf1" in merbench.score(pd.DataFrame({"label": [1, 2, 4], "prediction": [1, 4, 4]}))
     with pytest.raises(InputError, match=r'2: prediction: "smile" is no list of action units'):
         merbench.score(frame.replace("4+7", "smile"))
+
+
+def test_a_network_that_ends_in_a_softmax_fails_and_a_dry_run_counts_only_the_trainings(run, table, plugins, tmp_path):
+    data = table(*clips(subjects=3))
+    results = run(plan(data, p={"classifier": "ends"}), plugins=plugins, failing=True)
+    assert "ends in a softmax" in results.failures[0]["error"]
+    swept = plan(data, p={"classifier": "net", "sweep": {"threshold": [0.2, 0.4]}})
+    assert merbench.dry_run(swept, tmp_path, plugins=plugins).work["fits"] == (3, 0)
+
+
+def test_units_that_have_a_side_are_not_mirrored(run, tmp_path):
+    flows = np.random.default_rng(0).normal(size=(4, 6, 6, 2))
+    np.savez(tmp_path / "f.npz", X=flows, action_units=["61", "62"] * 2, subject=list("aabb"))
+    data = {"use": "feature-table", "path": str(tmp_path / "f.npz"), "form": "flow"}
+    data |= {"labels": "action-units", "units": [61, 62]}
+    with pytest.raises(InputError, match="AU61 has a side"):
+        run(plan(data, p={"features": "flow-image", "classifier": {"use": "region-svm", "mirror": True}}))
+    results = run(plan(data, p=SVM | {"features": "flow-image", "augmenter": "mirror"}), failing=True)
+    assert "AU61 has a side" in results.failures[0]["error"]

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 # The twelve of CD6ME (Varanka et al. 2023), which are the commonest in micro-expressions.
 CD6ME_UNITS = (1, 2, 4, 5, 6, 7, 9, 10, 12, 14, 15, 17)
+# Turning or tilting the head, and turning the eyes, to the left and to the right. A mirror swaps each pair.
+SIDED_UNITS = (51, 52, 55, 56, 61, 62)
 NO_UNITS = "none"
 _LABEL = re.compile(rf"{NO_UNITS}|[1-9]\d?(\+[1-9]\d?)*")
 

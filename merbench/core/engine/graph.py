@@ -23,7 +23,7 @@ from merbench.core.engine.nodes.predicting import AdaptersAnswer, Classify, Pret
 from merbench.core.engine.nodes.transforming import Adapt, FitFeatures, Project, Regions
 from merbench.core.experiment.pipeline import Input, Pipeline
 from merbench.core.methods.stage import Stage
-from merbench.core.methods.traits import AdapterTraits, Traits
+from merbench.core.methods.traits import AdapterTraits, ClassifierTraits
 from merbench.core.targets.base import MeasuredTarget, TrainedTarget
 from merbench.core.targets.classes import CLASSES
 
@@ -158,13 +158,16 @@ class Compiler:
         plain = replace(self, saved_as=None, derive_strain=bool(pipeline.augmenter))
         return [Pretrain((plain.rows(replace(pipeline, augmenter=())),), pipeline.classifier)]
 
-    def _copy_for_each_label(self, rows: FoldNode, starts: list[FoldNode], classifier: Stage[Traits]) -> FoldNode:
+    def _copy_for_each_label(
+        self, rows: FoldNode, starts: list[FoldNode], classifier: Stage[ClassifierTraits]
+    ) -> FoldNode:
         copies = [
             ClassifyOneLabel(
                 (OneLabel((rows,), column=column), *starts),
                 classifier,
                 place=self._place(f"classifier of {title}"),
                 target=CLASSES,
+                embeds=self.embeds and classifier.traits.embeds,
                 column=column,
                 title=title,
             )

@@ -115,6 +115,8 @@ class Scorer:
         sizes = [len(fold.test) for fold, _ in answers]
         predictions = np.concatenate([labels_of(fold, outputs) for fold, outputs in answers])
         scores: dict[str, Array] = defaultdict(lambda: np.full(len(predictions), np.nan))
+        # Even without scores, these columns say which labels the mean is over.
+        scores |= {SCORE_PREFIX + name: np.full(len(predictions), np.nan) for name in answers[0][0].target.label_names}
         for (fold, outputs), end in zip(answers, np.cumsum(sizes), strict=True):
             for name, column in zip(fold.classes, outputs["scores"].T, strict=True) if "scores" in outputs else ():
                 scores[SCORE_PREFIX + name][end - len(column) : end] = column[np.argsort(fold.test)]

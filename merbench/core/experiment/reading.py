@@ -132,6 +132,8 @@ def _variants(name: str, table: PipelineTable, select: str) -> Iterator[VariantT
     if table.select and not table.tune.keys:
         raise InputError(f"{where}.select: there is no `tune` grid to select from. Add one, or remove this key.")
     own = (table.model_fields_set - {"sweep", "tune", "select", "keep"}) | table.sweep.keys | table.tune.keys
+    if table.is_ensemble and "threshold" in own:
+        raise InputError(f"{where}.threshold: an ensemble always holds its mean score against 0.5. Remove this key.")
     if table.is_ensemble and (others := own - {"ensemble"}):
         raise InputError(f"{where}.{min(others)}: an ensemble has no stages of its own. Move this to its members.")
     rule = (table.select or select) if table.tune.keys else "fixed"

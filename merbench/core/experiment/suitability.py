@@ -193,6 +193,10 @@ def _check_labels(pipeline: Pipeline, target: Target, until: Until) -> None:
         if pipeline.threshold is not None:
             raise InputError(f"threshold: it is for action units, and the labels are {target.noun}. Remove it.")
         return
+    if target.sided_labels and pipeline.classifier and pipeline.classifier.traits.wants_mirror_images:
+        raise InputError(
+            f"classifier: mirror: {target.sided_labels[0]} has a side, which a mirror changes. Remove one."
+        )
     check_takes_several_labels(replace(pipeline, classifier=None).stages(), target.noun)
     if until == "predictions" and not pipeline.classifier:
         raise _missing("classifier", f"an adapter predicts no {target.noun}")

@@ -107,6 +107,11 @@ class TrainedTarget(Target):
         """Those that are the same in every fold. Classes are not, since they are those of the training side."""
         return ()
 
+    @property
+    def sided_labels(self) -> list[str]:
+        """Those that a clip's mirror image is known not to have."""
+        return []
+
     def checked_scores(self, scores: Any, length: int, classes: int) -> Array:
         """Give a method's scores for `length` rows, or raise `InvalidOutput`."""
         return contracts.scores(scores, length, classes)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from merbench.core.data.action_units import CD6ME_UNITS, label_of, units_in
+from merbench.core.data.action_units import CD6ME_UNITS, SIDED_UNITS, label_of, units_in
 from merbench.core.data.clips import Array
 from merbench.core.methods import contracts
 from merbench.core.targets.base import ScoreName, TrainedTarget
@@ -44,6 +44,10 @@ class ActionUnits(TrainedTarget):
     @property
     def label_names(self) -> tuple[str, ...]:
         return tuple(f"AU{unit}" for unit in self.units)
+
+    @property
+    def sided_labels(self) -> list[str]:
+        return [name for name, unit in zip(self.label_names, self.units, strict=True) if unit in SIDED_UNITS]
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"units": list(self.units)}

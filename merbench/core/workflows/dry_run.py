@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from merbench.core.engine.fold_jobs import FoldJob
 from merbench.core.engine.graph import measured_node
+from merbench.core.engine.nodes.each_label import AllLabels, Threshold
 from merbench.core.engine.planner import ClipPlan, Planner
 from merbench.core.evaluation.selection import Selection
 from merbench.core.experiment.checking import study_of
@@ -71,7 +72,8 @@ def _fits(session: Session) -> dict[Row, dict[str, FoldJob]]:
             queue += selection.trial_jobs(row)
             while queue:
                 job = queue.pop()
-                fits[row][job.key] = job
+                if not isinstance(job.node, AllLabels | Threshold):  # They only put other jobs' answers together.
+                    fits[row][job.key] = job
                 queue += job.prerequisites()
     return fits
 

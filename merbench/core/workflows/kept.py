@@ -44,7 +44,7 @@ def _embeddings(session: Session, job: FoldJob) -> bytes:
         "X": session.cache.expect(job.key).arrays["embeddings"][np.argsort(job.fold.test)],
         "dataset": np.array([sample.dataset for sample in samples]),
         "clip": np.array([sample.clip for sample in samples]),
-        "label": np.array([sample.label for sample in samples]),
+        "action_units" if samples[0].units else "label": np.array([sample.label for sample in samples]),
     }
     if all(sample.subject is not None for sample in samples):
         columns["subject"] = np.array([sample.subject for sample in samples])

@@ -19,6 +19,12 @@ class Adapter:
 
     transductive: ClassVar[bool] = True
     uses: ClassVar[tuple[str, ...]] = ()
+    multilabel: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        # With several labels, solve() gets none. So each solve() must say for itself that it needs none.
+        if "solve" in vars(cls) and "multilabel" not in vars(cls):
+            cls.multilabel = False
 
     def adapt(self, Xs: Array, ys: Array, Xt: Array, context: Context | None = None) -> Adapted:
         context = context or Context()

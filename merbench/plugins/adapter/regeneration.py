@@ -45,6 +45,8 @@ class TSRG(Adapter):
 class DRFST(TSRG):
     """As tsrg, but the target stays as it is, and the source is regenerated."""
 
+    multilabel: ClassVar[bool] = True
+
     def solve(self, Xs: Array, ys: Array, Xt: Array, context: Context) -> Adapted:
         Ks, Kt = kernels(Xs, Xt)
         return by_svm(Ks @ regenerator(Kt, Ks, Xt, self.lambda_, self.mu, context), ys, Xt)
@@ -53,8 +55,6 @@ class DRFST(TSRG):
 @dataclass(frozen=True, kw_only=True)
 class DRLS(TSRG):
     """As tsrg, but both domains are mapped onto the labels. Its own prediction is the largest of those values."""
-
-    multilabel: ClassVar[bool] = False
 
     mu: NonNegativeFloat = 1.0
 

@@ -6,7 +6,8 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from merbench import Array, Context
+from merbench import Array, Context, InputError
+from merbench.action_units import SIDED_UNITS
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Mirror:
         context : Context, optional
             It is told which row each extra field was made from.
         """
+        if context and np.ndim(y) == 2 and (sided := {f"AU{unit}" for unit in SIDED_UNITS} & set(context.classes)):
+            raise InputError(f"{min(sided)} has a side, which a mirror changes. Remove that unit, or this augmenter.")
         return X[:, :, ::-1] * np.array([-1, 1], X.dtype), _labels_of(np.arange(len(X)), y, context)
 
 

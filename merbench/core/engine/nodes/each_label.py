@@ -73,7 +73,10 @@ class ClassifyOneLabel(Classify):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AllLabels(FoldNode):
-    """The answers of the copies side by side. If it `embeds`, its last input is the rows that they got."""
+    """The answers of the copies side by side.
+
+    If it `embeds`, its last input is the rows that they got, which stand in where they have no embeddings.
+    """
 
     label, stored, remembered = "fold", True, False
 
@@ -90,7 +93,8 @@ class AllLabels(FoldNode):
         if all("scores" in own.outputs for own in copies):
             outputs["scores"] = np.column_stack([_share_of_present(own.outputs["scores"]) for own in copies])
         if rows:
-            outputs["embeddings"] = np.hstack([vectors(own) for own in arrays_of(rows.test)])
+            embedded = [own.outputs["embeddings"] for own in copies if "embeddings" in own.outputs]
+            outputs["embeddings"] = np.hstack(embedded or [vectors(own) for own in arrays_of(rows.test)])
         records = copies[0].records
         for own in copies[1:]:
             records.extend(own.records)
