@@ -8,6 +8,8 @@ import typing
 from itertools import groupby
 from typing import Any
 
+from typing_extensions import is_typeddict
+
 from merbench.core.cache.pretrained import PretrainedModel
 from merbench.core.data.errors import InputError, suggest
 from merbench.core.experiment.bundled import bundled_experiments
@@ -100,6 +102,8 @@ def _type_name(annotation: Any) -> str:
         return _type_name(arguments[0])
     if annotation is PretrainedModel:
         return "hub name or folder"
+    if is_typeddict(annotation):
+        return "{ " + ", ".join(annotation.__annotations__) + " }"
     if origin is typing.Literal:
         return " | ".join(map(json.dumps, arguments))
     if origin in (typing.Union, types.UnionType):
