@@ -52,7 +52,7 @@ def _section(comparison: Comparison) -> dict[str, Any]:
     entries = comparison.entries
     best = [entry for entry in entries[:DETAILED] if entry.tally]
     several = isinstance(comparison.target, TrainedTarget) and comparison.target.multilabel
-    grids = [_pairwise(comparison), _by_database(comparison, best), _by_subject(best)]
+    grids = [_pairwise(comparison), _by_database(comparison, best, 1 if several else 2), _by_subject(best)]
     return {
         "comparison": comparison,
         "rankings": [_ranking(comparison, oracle, rows) for oracle, rows in comparison.rankings()],
@@ -135,11 +135,12 @@ def _by_label(comparison: Comparison, entries: list[Entry]) -> dict[str, Any] | 
     return _grid(f"{target.titles[target.ranks_by]} of each {target.part}", note, "", target.label_names, rows)
 
 
-def _by_database(comparison: Comparison, entries: list[Entry]) -> dict[str, Any] | None:
+def _by_database(comparison: Comparison, entries: list[Entry], first: int) -> dict[str, Any] | None:
+    """Of the `first` so many scores."""
     if not entries:
         return None
     names = dict(zip(entries[0].predictions["loose source"], entries[0].predictions["dataset"], strict=True))
-    scores, shown = {}, dict(list(comparison.target.titles.items())[:2])
+    scores, shown = {}, dict(list(comparison.target.titles.items())[:first])
     for entry in entries:
         own = entry.part("scores").query("scope == 'dataset'").groupby(["name", "metric"])["value"].mean()
         sources = {name: data["source"] for name, data in entry.results.run["data"].items()}

@@ -13,6 +13,7 @@ from sklearn.svm import SVC
 
 import merbench
 from merbench import InputError
+from merbench.core.evaluation.uncertainty import Tally
 from merbench.core.results import tracking
 from merbench.core.targets.units import ActionUnits
 
@@ -342,3 +343,22 @@ def test_units_that_have_a_side_are_not_mirrored(run, tmp_path):
         run(plan(data, p={"features": "flow-image", "classifier": {"use": "region-svm", "mirror": True}}))
     results = run(plan(data, p=SVM | {"features": "flow-image", "augmenter": "mirror"}), failing=True)
     assert "AU61 has a side" in results.failures[0]["error"]
+
+
+def test_the_interval_covers_the_truth_although_few_subjects_have_the_rare_units():
+    rng, target = np.random.default_rng(0), ActionUnits()
+
+    def counts(subjects):
+        """As often as in CD6ME, but each person has their own habits. The rarer a unit is, the less it is found."""
+        rates = np.array([304, 280, 708, 134, 60, 252, 117, 75, 176, 277, 52, 86]) / 2031
+        clips = rng.integers(1, 10, (subjects, 1))
+        true = rng.binomial(clips, rng.beta(rates, 1 - rates, (subjects, 12)))
+        found = (2 * rates) ** 0.5
+        hits = rng.binomial(true, rng.beta(2 * found, 2 - 2 * found, true.shape))
+        return np.stack([hits, true, hits + rng.binomial(clips - true, rates / 3)], axis=1)[:, None].astype(float)
+
+    truth = target.scores_of_counts(counts(100_000).sum(axis=0))["f1"].item()
+    intervals = [Tally(counts(50), target=target).intervals() for _ in range(500)]
+    coverage = np.mean([ends["f1_low"] <= truth <= ends["f1_high"] for ends in intervals])
+    print(f"coverage {coverage:.1%}")
+    assert 0.92 <= coverage <= 0.99

@@ -86,9 +86,28 @@ class Tally:
                 # Scaled so that the wider quantiles, which are for few units, don't widen this part a second time.
                 scale = stdtrit(self.seeds - 1, LEVEL / 2) / stdtrit(self.seeds - 1, max(tail, 1 / RESAMPLES))
                 values = values + error * scale * stdtrit(self.seeds - 1, (np.arange(RESAMPLES) + 0.5) / RESAMPLES)
-            low, high = np.quantile(values, [tail, 1 - tail]).clip(0, 1).tolist()
+            reach = np.quantile(values, [tail, 1 - tail]).tolist()
+            if self.target.multilabel and units > 1:
+                reach += self._jackknife(name, real)
+            low, high = max(min(reach), 0.0), min(max(reach), 1.0)
             ends |= {f"{name}_low": low, f"{name}_high": high}
         return ends
+
+    def _jackknife(self, name: str, by_seed: Array) -> list[float]:
+        """Student's interval about the score less its bias, both from leaving out one unit at a time.
+
+        A label that few subjects have scores too low in a sample, and lower again in its resamplings. Their quantiles
+        alone would cover the truth only about three times in four.
+        """
+        from scipy.special import stdtrit
+
+        others, score = len(self.counts) - 1, by_seed.mean()
+        without = self.target.scores_of_counts(self.counts.sum(axis=0) - self.counts)[name].mean(axis=1)
+        half = stdtrit(others, LEVEL / 2) * np.sqrt(others * without.var())
+        if error := _standard_error(by_seed):
+            half = np.hypot(half, stdtrit(self.seeds - 1, LEVEL / 2) * error)
+        centre = score - others * (without.mean() - score)
+        return [float(centre - half), float(centre + half)]
 
 
 def _standard_error(by_seed: Array) -> float:
