@@ -12,11 +12,11 @@ from merbench.tables import one_error
 
 
 def holds_units(table: pd.DataFrame) -> bool:
-    """Whether the true labels are action units. Bare numbers are classes, and `InputError` says if it may be either."""
+    """Whether the true labels are action units. Single ones are classes, and `InputError` says if it may be either."""
     parsed = {text: units for text in {*table["label"], *table["prediction"]} if (units := _parsed(text)) is not None}
     if table["label"].isin(parsed).mean() < 0.5:
         return False
-    telling = {text for text, units in parsed.items() if len(units) > 1 or text.lower().startswith(("au", "["))}
+    telling = {text for text, units in parsed.items() if len(units) > 1 or text.startswith("[")}
     if table["label"].isin(telling).any():
         return True
     hints = table[
@@ -25,7 +25,7 @@ def holds_units(table: pd.DataFrame) -> bool:
     if len(hints):
         place, label, prediction = hints[["place", "label", "prediction"]].iloc[0]
         raise InputError(
-            f'{place}: with the label "{label}" and the prediction "{prediction}", the numbers in this file may be '
+            f'{place}: with the label "{label}" and the prediction "{prediction}", the labels in this file may be '
             "classes or action units. Mend that line, or name them with --classes or --units."
         )
     return False

@@ -30,11 +30,11 @@ class Records:
 
     notes: list[str] = field(default_factory=list)
     metrics: list[tuple[str, float, int]] = field(default_factory=list)
-    choices: dict[str, str] = field(default_factory=dict)
     figures: dict[str, bytes] = field(default_factory=dict)
     private_figures: dict[str, bytes] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
     random: bool = False
+    choices: dict[str, str] = field(default_factory=dict)
 
     def copy(self) -> Records:
         """A copy that can be added to."""
