@@ -171,3 +171,14 @@ def test_two_runs_at_once_on_a_new_folder_both_succeed(slow_experiment, tmp_path
     assert (first.returncode, other.returncode) == (0, 0)
     client = tracking.connect(tmp_path / "out")
     assert len(client.search_runs([client.get_experiment_by_name("e").experiment_id])) == 1
+
+
+def test_a_hang_is_named_as_one_also_after_another_method_has_killed_the_worker(run, tmp_path):
+    plugins = [
+        constant_plugin(tmp_path / "a.py", 0, "import os", "os._exit(1)", name="crashing"),
+        constant_plugin(tmp_path / "b.py", 0, "import time", "time.sleep(600)", name="hung"),
+    ]
+    spec = experiment(feature_table(tmp_path / "f.npz"), a={"classifier": "crashing"}, b={"classifier": "hung"})
+    crashed, hung = run(spec | {"timeout": 1}, plugins=plugins, failing=True).failures
+    assert "the worker process died" in crashed["error"]
+    assert "did not end within 1 s" in hung["error"]

@@ -29,7 +29,8 @@ class Alarm:
         for file in folder.iterdir():
             with suppress(FileNotFoundError):
                 key, _, stack = file.read_text(errors="replace").partition("\n")
-                self._stacks[key.strip()] = stack
+                if "Timeout" in stack:  # A worker that was killed beside a crash leaves its job's key alone.
+                    self._stacks[key.strip()] = stack
         self._file = folder / uuid.uuid4().hex
         self._stream = self._file.open("wb", buffering=0)
 
@@ -40,7 +41,7 @@ class Alarm:
 
     def error_of(self, job: "Job") -> MethodError | None:
         """The failure of a job that has run out of time before."""
-        if "Timeout" not in self._stacks.get(job.key, ""):
+        if job.key not in self._stacks:
             return None
         return MethodError(
             f"{job.title} did not end within {self._seconds:g} s. If it is just slow, raise `timeout`.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -112,7 +113,8 @@ class Dispatcher:
         """Yield each job as it ends. One that is no longer `wanted` when its turn comes is passed over."""
         self._check_workers()
         if self._workers:
-            yield from _in_workers(self._workers, deque(_batches(jobs, self._workers.count())), wanted)
+            queue = deque(_batches(jobs, self._workers.count()))
+            yield from _in_workers(self._workers, queue, wanted, self._setup.timeout or DEFAULT_SECONDS)
             return
         with one_thread(), global_generators_kept():
             for batch in _batches(jobs, 1):
@@ -149,7 +151,9 @@ def _batches(jobs: Sequence[Job], workers: int) -> Iterator[list[Job]]:
         yield from (group[start : start + size] for start in range(0, len(group), size))
 
 
-def _in_workers(workers: Workers, queue: deque[list[Job]], wanted: Callable[[Job], bool]) -> Iterator[Outcome]:
+def _in_workers(
+    workers: Workers, queue: deque[list[Job]], wanted: Callable[[Job], bool], timeout: float
+) -> Iterator[Outcome]:
     running: dict[Future[Any], list[Job]] = {}
     while queue or running:
         room = 2 * workers.count()
@@ -159,24 +163,30 @@ def _in_workers(workers: Workers, queue: deque[list[Job]], wanted: Callable[[Job
         done = wait(running, 2, FIRST_COMPLETED).done
         if any(isinstance(future.exception(), BrokenProcessPool) for future in done):
             workers.recover()
-            yield from _one_by_one(workers, [job for batch in running.values() for job in batch], wanted)
+            suspects = [job for batch in running.values() for job in batch]
+            yield from ((job, _alone(workers, job, timeout)) for job in suspects if wanted(job))
             running.clear()
             continue
         for future in done:
             yield from zip(running.pop(future), future.result(), strict=True)
 
 
-def _one_by_one(workers: Workers, suspects: list[Job], wanted: Callable[[Job], bool]) -> Iterator[Outcome]:
-    """After a worker has died, only a job that kills one on its own is to blame."""
-    for job in filter(wanted, suspects):
-        future = _submit(workers, [job])
+def _alone(workers: Workers, job: Job, timeout: float) -> MethodError | None:
+    """After a worker has died, only a job that kills one on its own is to blame.
+
+    If that took as long as `timeout`, it may have been the alarm, which only the next worker can tell.
+    """
+    for _ in range(2):
+        began, future = time.monotonic(), _submit(workers, [job])
         while not wait([future], 2).done:
             workers.count()
         try:
-            yield job, future.result()[0]
+            return future.result()[0]
         except BrokenProcessPool:
             workers.recover()
-            yield job, MethodError(f"{job.title}: {_CRASH}")
+        if time.monotonic() - began < timeout:
+            break
+    return MethodError(f"{job.title}: {_CRASH}")
 
 
 def _submit(workers: Workers, batch: list[Job]) -> Future[Any]:
