@@ -13,9 +13,7 @@ from merbench.core.experiment import corpus
 from merbench.core.experiment.contents import contents_of
 from merbench.core.experiment.copies import Copies, find_copies
 from merbench.core.experiment.dataset_tables import corpus_of
-from merbench.core.experiment.extra_data import (
-    with_extra_data,
-)
+from merbench.core.experiment.extra_data import with_extra_data
 from merbench.core.experiment.folds import Split, Task, tasks_of
 from merbench.core.experiment.needs import check_needs
 from merbench.core.experiment.reading import check_limit

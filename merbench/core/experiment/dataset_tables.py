@@ -10,7 +10,7 @@ from merbench.core.experiment import corpus
 from merbench.core.experiment.choices import Choice
 from merbench.core.experiment.resolver import Resolver
 from merbench.core.experiment.schema import DatasetOptions
-from merbench.core.methods.parameters import REQUIRED, parameters_of
+from merbench.core.methods.parameters import REQUIRED, Parameter, parameters_of
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import DatasetTraits
 from merbench.core.targets.base import Target, TrainedTarget
@@ -49,12 +49,16 @@ def _is_absent(choice: Choice, resolver: Resolver) -> bool:
     if "optional" in known or "optional" not in choice.options:
         return False
     is_optional = DatasetOptions.parse({"optional": choice.options["optional"]}).optional
-    return is_optional and "path" in known and known["path"].default is REQUIRED and "path" not in choice.options
+    return is_optional and _lacks_path(choice, known)
+
+
+def _lacks_path(choice: Choice, known: Mapping[str, Parameter]) -> bool:
+    return "path" in known and known["path"].default is REQUIRED and "path" not in choice.options
 
 
 def _source(name: str, choice: Choice, resolver: Resolver, views: Collection[str]) -> corpus.Source:
     known = parameters_of(resolver.registry.find("dataset", choice.use).load())
-    if "path" in known and known["path"].default is REQUIRED and "path" not in choice.options:
+    if _lacks_path(choice, known):
         raise InputError(f'say where the data is, with --data {name}=PATH or with path = "..."')
     theirs = dict(choice.options)
     ours = DatasetOptions.parse(

@@ -26,6 +26,8 @@ def check_labels(samples: list[Sample], tasks: list[Task], target: TrainedTarget
 
 def unseen_label_notes(samples: list[Sample], tasks: list[Task], target: TrainedTarget) -> list[str]:
     """Name the labels that are scored, and that the tested clips or a training side lack."""
+    if not target.multilabel:
+        return []
     # Clips to pretrain on are on neither side, and their labels may be of another sort.
     y, _ = target.encode([samples[0].label if sample.role == "pretrain" else sample.label for sample in samples])
     notes = []
