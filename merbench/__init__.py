@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from merbench.core.data.context import Context as Context
     from merbench.core.data.errors import InputError as InputError
     from merbench.core.data.errors import MethodError as MethodError
+    from merbench.core.data.intervals import Interval as Interval
     from merbench.core.data.samples import Lazy as Lazy
     from merbench.core.data.samples import Sample as Sample
     from merbench.core.methods.hookspecs import Method as Method
@@ -61,6 +62,7 @@ _HOMES = {
     "FlowEstimator": "merbench.core.methods.interfaces",
     "Fold": "merbench.core.methods.interfaces",
     "InputError": "merbench.core.data.errors",
+    "Interval": "merbench.core.data.intervals",
     "Lazy": "merbench.core.data.samples",
     "LazyFrames": "merbench.core.data.clips",
     "Method": "merbench.core.methods.hookspecs",

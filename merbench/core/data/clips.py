@@ -63,6 +63,9 @@ class Clip:
         that is how an annotated apex finds its frame.
     apex : int, optional
         An index into `frames`. The runner sets it after the spotting stage.
+    stretches : pairs of numbers, optional
+        In a long video, the first and last frame of each part that shows one face without a cut, on the scale of
+        `times`. A spotter gets each as a video of its own, and the rest is skipped. By default it is all one part.
     """
 
     frames: Sequence[Array] | Array
@@ -71,6 +74,7 @@ class Clip:
     mask: Array | None = field(default=None, repr=False)
     times: Array = field(default_factory=lambda: np.empty(0), repr=False)
     apex: int | None = None
+    stretches: tuple[tuple[float, float], ...] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         given = self.times is not None and len(self.times) > 0

@@ -71,8 +71,9 @@ class Sample:
         until they are mended or the experiment leaves those clips out.
     columns : tuple of str
         The names of ready-made features, where they have any.
-    intervals : pairs of numbers
-        In a long video, the first and last frame of each event, on the scale of its `times`.
+    intervals : Intervals, or pairs of numbers
+        In a long video, the first and last frame of each event, on the scale of its `times`. An `Interval` can also
+        give the event's kind, class and apex.
     length : int, optional
         How many frames the annotation spans. With `fps`, it lets the runner name a clip that is implausibly long.
     fps : float, optional

@@ -274,7 +274,10 @@ def traits_of(kind: str, instance: Any, names: Set[str] = frozenset()) -> Any:
             "needs", frozenset[Need], frozenset(), "a tuple of any of 'colour', 'landmarks' and 'non-negative'"
         ),
         provides=declared.value(
-            "provides", frozenset[Literal["landmarks", "face"]], frozenset(), "a tuple of any of 'face' and 'landmarks'"
+            "provides",
+            frozenset[Literal["landmarks", "face", "stretches"]],
+            frozenset(),
+            "a tuple of any of 'face', 'landmarks' and 'stretches'",
         ),
         training_only=declared.value("training_only", frozenset[str], frozenset(), "a tuple of parameters' names"),
         estimates_time=declared.offers("estimate_seconds"),

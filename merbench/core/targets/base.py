@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from merbench.core.data.clips import Array
+from merbench.core.data.samples import Sample
 from merbench.core.methods import contracts
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ class Target(ABC):
         How tables head the scores that are shares from 0 to 1.
     on_videos : bool
         Whether it takes a dataset's whole recordings in place of its clips.
+    item : str
+        What tables call one of those.
     """
 
     name: ClassVar[str]
@@ -38,10 +41,15 @@ class Target(ABC):
     columns: ClassVar[Mapping[str, str]] = {}
     titles: ClassVar[Mapping[str, str]] = {}
     on_videos: ClassVar[bool] = False
+    item: ClassVar[str] = "clip"
 
     def describe(self) -> dict[str, Any]:
         """Give what a run's or a model's file must hold of it."""
         return {"evaluates": self.name}
+
+    def label_of(self, sample: Sample) -> str:
+        """Give what is true of a sample, as ``predictions.csv`` has it."""
+        return sample.label
 
     @abstractmethod
     def scores(self, predictions: pd.DataFrame) -> dict[ScoreName, float]:
@@ -81,31 +89,75 @@ class MeasuredTarget(Target):
         """Give an output with which a protocol can be checked."""
 
 
-class TrainedTarget(Target):
-    """Labels that are learnt on one side of a fold, and predicted on the other. A label is always stored as text.
+class FoldTarget(Target):
+    """Answers that come from folds, and are counted for each subject. A label is always stored as text.
+
+    So its rows can be tuned, and they get intervals and paired tests.
 
     Attributes
     ----------
     ranks_one_fold_by : str
         The score by which a single fold is judged.
-    noun, part : str
-        What its labels are called in messages, and the scope of the scores of each.
+    noun : str
+        What its labels are called in messages.
     multilabel : bool
-        Whether `y` has a column of 0 and 1 for each of the `label_names`, in place of one code for each clip.
-    mistakes : dict
-        What each of the `common_mistakes` is.
+        Whether `y` has a column of 0 and 1 for each of the `label_names`, in place of one value for each clip.
     """
 
     ranks_one_fold_by: ClassVar[str]
     noun: ClassVar[str]
-    part: ClassVar[str]
     multilabel: ClassVar[bool] = False
-    mistakes: ClassVar[Mapping[str, str]]
 
     @property
     def label_names(self) -> tuple[str, ...]:
         """Those that are the same in every fold. Classes are not, since they are those of the training side."""
         return ()
+
+    def beside(self, labels: Array, predictions: Array) -> dict[str, Array]:
+        """Give further columns of the predictions."""
+        return {}
+
+    @abstractmethod
+    def encode_samples(self, samples: Sequence[Sample]) -> tuple[Array, tuple[str, ...]]:
+        """Give the `y` that a fold learns from, and the name of each column of its scores."""
+
+    @abstractmethod
+    def decode(self, y: Array, classes: Sequence[str]) -> Array:
+        """Give the labels that `y` stands for."""
+
+    @abstractmethod
+    def remarks(self, predictions: Array) -> list[str]:
+        """Say what is suspicious about a row's predictions."""
+
+    @abstractmethod
+    def pooled(self, labels: Array, predictions: Array) -> dict[str, float]:
+        """Give the scores of the whole, which is all that tuning needs."""
+
+    @abstractmethod
+    def counts(self, labels: Array, predictions: Array) -> Array:
+        """Give (clips, 3, classes): whether each clip is a hit of each class, belongs to it, and is predicted as it."""
+
+    @abstractmethod
+    def scores_of_counts(self, counts: Array) -> dict[str, Array]:
+        """Give the scores that get an interval, from sums of `counts` with any leading axes."""
+
+
+class TrainedTarget(FoldTarget):
+    """The labels of clips, which a classifier learns on one side of a fold and predicts on the other.
+
+    Attributes
+    ----------
+    part : str
+        The scope of the scores of each label.
+    mistakes : dict
+        What each of the `common_mistakes` is.
+    """
+
+    part: ClassVar[str]
+    mistakes: ClassVar[Mapping[str, str]]
+
+    def encode_samples(self, samples: Sequence[Sample]) -> tuple[Array, tuple[str, ...]]:
+        return self.encode([sample.label for sample in samples])
 
     @property
     def sided_labels(self) -> list[str]:
@@ -129,10 +181,6 @@ class TrainedTarget(Target):
         """Give the `y` that a method learns from, and the name of each column of its scores."""
 
     @abstractmethod
-    def decode(self, y: Array, classes: Sequence[str]) -> Array:
-        """Undo `encode`."""
-
-    @abstractmethod
     def checked(self, predictions: Any, length: int, y: Array) -> Array:
         """Give a method's predictions for `length` rows as codes, or raise `InvalidOutput`."""
 
@@ -143,22 +191,6 @@ class TrainedTarget(Target):
     @abstractmethod
     def unlearnable(self, labels: Sequence[str]) -> str:
         """Say why nothing can be learnt from those training labels, or give an empty text."""
-
-    @abstractmethod
-    def remarks(self, predictions: Array) -> list[str]:
-        """Say what is suspicious about a row's predictions."""
-
-    @abstractmethod
-    def pooled(self, labels: Array, predictions: Array) -> dict[str, float]:
-        """Give the scores of the whole, which is all that tuning needs."""
-
-    @abstractmethod
-    def counts(self, labels: Array, predictions: Array) -> Array:
-        """Give (clips, 3, classes): whether each clip is a hit of each class, belongs to it, and is predicted as it."""
-
-    @abstractmethod
-    def scores_of_counts(self, counts: Array) -> dict[str, Array]:
-        """Give the scores that get an interval, from sums of `counts` with any leading axes."""
 
     @abstractmethod
     def common_mistakes(self, predictions: pd.DataFrame) -> dict[ScoreName, float]:

@@ -10,11 +10,13 @@ from merbench.core.targets.apex import Apex
 from merbench.core.targets.base import Target, TrainedTarget
 from merbench.core.targets.classes import CLASSES
 from merbench.core.targets.flow import FlowField
-from merbench.core.targets.intervals import Intervals
+from merbench.core.targets.intervals import Intervals, MeasuredIntervals, NamedIntervals
 from merbench.core.targets.units import ActionUnits
 
 # By the name that a protocol gives as ``evaluates``.
-TARGETS: dict[str, Target] = {target.name: target for target in (CLASSES, Apex(), FlowField(), Intervals())}
+TARGETS: dict[str, Target] = {
+    target.name: target for target in (CLASSES, Apex(), FlowField(), MeasuredIntervals(), NamedIntervals())
+}
 
 
 def target_of_labels(samples: Sequence[Sample]) -> TrainedTarget:
@@ -33,4 +35,8 @@ def stored_target(record: Mapping[str, Any]) -> Target:
     """Undo `Target.describe`, whose keys are among those of a run's or a model's `record`."""
     if record["evaluates"] == ActionUnits.name:
         return ActionUnits(tuple(record["units"]))
+    if record["evaluates"] == NamedIntervals.name:
+        return NamedIntervals(record["overlap"], tuple(record["kinds"]), tuple(record["scored_classes"]))
+    if record["evaluates"] == Intervals.name and "overlap" in record:
+        return Intervals(record["overlap"], tuple(record["kinds"]))
     return TARGETS[record["evaluates"]]
