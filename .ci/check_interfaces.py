@@ -26,7 +26,7 @@ class WithClip(typing.Protocol):
 class WithNearby(typing.Protocol):
     def augment(self, X: Array, y: Array, rng: numpy.random.Generator, /, *, nearby: Array) -> tuple[Array, Array]: ...
 """
-OTHER_FORMS = {"features": " | WithClip", "augmenter": " | WithNearby"}
+OTHER_FORMS = {"spotter": " | merbench.IntervalSpotter", "features": " | WithClip", "augmenter": " | WithNearby"}
 
 
 def program_for(registry: Path) -> tuple[list[str], dict[int, str]]:

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from merbench.core.methods.interfaces import FeatureExtractor as FeatureExtractor
     from merbench.core.methods.interfaces import FlowEstimator as FlowEstimator
     from merbench.core.methods.interfaces import Fold as Fold
+    from merbench.core.methods.interfaces import IntervalSpotter as IntervalSpotter
     from merbench.core.methods.interfaces import Preprocessor as Preprocessor
     from merbench.core.methods.interfaces import Protocol as Protocol
     from merbench.core.methods.interfaces import Spotter as Spotter
@@ -63,6 +64,7 @@ _HOMES = {
     "Fold": "merbench.core.methods.interfaces",
     "InputError": "merbench.core.data.errors",
     "Interval": "merbench.core.data.intervals",
+    "IntervalSpotter": "merbench.core.methods.interfaces",
     "Lazy": "merbench.core.data.samples",
     "LazyFrames": "merbench.core.data.clips",
     "Method": "merbench.core.methods.hookspecs",

@@ -19,7 +19,7 @@ from merbench.core.evaluation.ranking import ranked
 from merbench.core.evaluation.uncertainty import Tally
 from merbench.core.experiment.selection_rules import is_oracle
 from merbench.core.results.files import IDENTITY, Results, load
-from merbench.core.targets.base import Target, TrainedTarget
+from merbench.core.targets.base import FoldTarget, Target, TrainedTarget
 from merbench.report import published
 from merbench.report.terminal import row_name
 
@@ -104,9 +104,11 @@ def _entries(results: Results) -> Iterator[Entry]:
     sources = {name: data["source"] for name, data in results.run["data"].items()}
     # In one order and one spelling, so that rows from different runs pair up.
     own = results.predictions.assign(source=lambda table: table["dataset"].map(sources))
-    target = results.target if isinstance(results.target, TrainedTarget) else None
+    target = results.target if isinstance(results.target, FoldTarget) else None
     for column in ("source", "subject", "clip", "label", *(["prediction"] if target else [])):
         own[f"loose {column}"] = own[column].map({name: loose(name) for name in own[column].unique()})
+    if results.target.on_videos and target:  # Here the digits are numbers, and the target knows its classes.
+        own["loose label"], own["loose prediction"] = own["label"], own["prediction"]
     own = own.sort_values(["seed", "loose source", "loose subject", "loose clip"], kind="stable")
     positions = own.groupby(IDENTITY).indices
     tallied = ("person", "loose label", "loose prediction", "seed") if target else ()
@@ -131,9 +133,9 @@ def _key(entry: Entry) -> tuple[str, ...]:
     run, first = entry.results.run, entry.predictions[entry.predictions["seed"] == entry.predictions["seed"].iloc[0]]
     protocol, clips = run["experiment"]["protocol"], first[["source", "subject", "clip", "label"]].to_numpy()
     folds = pd.factorize(first["fold"])[0].astype(str)
-    # Where nothing is trained, the protocol's settings are the scoring rule.
+    # Where a protocol measures by itself, its settings are the scoring rule.
     target = entry.results.target
-    rule = repr(target.describe() if isinstance(target, TrainedTarget) else sorted(protocol.items()))
+    rule = repr(target.describe() if isinstance(target, FoldTarget) else sorted(protocol.items()))
     return protocol["use"], clips_digest(clips), run["trained_only"][entry.line["task"]], clips_digest([folds]) + rule
 
 
@@ -158,7 +160,7 @@ def _comparison(key: tuple[str, ...], entries: list[Entry]) -> Comparison:
     ours = board["entry"].notna()
     board["leads"] = ours & (ours.groupby(board["selection"].map(is_oracle)).cumsum() == 1)
     datasets = ", ".join(first.predictions["dataset"].unique())
-    title = f"{known.title or datasets}: {first.line['task']}, {count(first.line['clips'], 'clip')}"
+    title = f"{known.title or datasets}: {first.line['task']}, {count(first.line['clips'], first.results.target.item)}"
     if isinstance(target := first.results.target, TrainedTarget) and target.label_names and not known.title:
         title += f", {' '.join(target.label_names)}"
     return Comparison(

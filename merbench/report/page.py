@@ -13,12 +13,14 @@ import pandas as pd
 
 from merbench import __version__
 from merbench.core.data.identity import loose
+from merbench.core.data.intervals import from_text
 from merbench.core.evaluation.differences import differences
 from merbench.core.evaluation.uncertainty import LEVEL
 from merbench.core.experiment.selection_rules import is_oracle
 from merbench.core.results.folders import MARKER
 from merbench.core.targets.base import TrainedTarget
 from merbench.core.targets.class_scores import confusion
+from merbench.core.targets.intervals import NamedIntervals
 from merbench.report import tables
 from merbench.report.comparisons import Comparison, Entry
 from merbench.report.curves import curve_svg
@@ -52,7 +54,8 @@ def _section(comparison: Comparison) -> dict[str, Any]:
     entries = comparison.entries
     best = [entry for entry in entries[:DETAILED] if entry.tally]
     several = isinstance(comparison.target, TrainedTarget) and comparison.target.multilabel
-    grids = [_pairwise(comparison), _by_database(comparison, best, 1 if several else 2), _by_subject(best)]
+    by_subject = _counts_by_subject if comparison.target.on_videos else _by_subject
+    grids = [_pairwise(comparison), _by_database(comparison, best, 1 if several else 2), by_subject(best)]
     return {
         "comparison": comparison,
         "rankings": [_ranking(comparison, oracle, rows) for oracle, rows in comparison.rankings()],
@@ -140,7 +143,7 @@ def _by_database(comparison: Comparison, entries: list[Entry], first: int) -> di
     if not entries:
         return None
     names = dict(zip(entries[0].predictions["loose source"], entries[0].predictions["dataset"], strict=True))
-    scores, shown = {}, dict(list(comparison.target.titles.items())[:first])
+    scores, shown = {}, {name: comparison.target.titles[name] for name in list(comparison.target.columns)[:first]}
     for entry in entries:
         own = entry.part("scores").query("scope == 'dataset'").groupby(["name", "metric"])["value"].mean()
         sources = {name: data["source"] for name, data in entry.results.run["data"].items()}
@@ -189,8 +192,39 @@ def _by_subject(entries: list[Entry]) -> dict[str, Any] | None:
     }
 
 
+def _counts_by_subject(entries: list[Entry]) -> dict[str, Any] | None:
+    if not entries or (entries[0].predictions["subject"] == "").any():
+        return None
+    names, totals = entries[0].predictions.groupby(by := ["loose source", "loose subject"]).first(), []
+    for entry in entries:
+        totals.append(entry.predictions.groupby(by)[["hits", "spotted", "events"]].sum() / entry.line["seeds"])
+
+    def cell(hits: float, spotted: float, events: float) -> Cell:
+        return _cell(f"{hits:.3g} / {spotted - hits:.3g}", 2 * hits / max(spotted + events, 1))
+
+    rows = [
+        (
+            f"{own['dataset']}/{own['subject']}",
+            [_cell(f"{totals[0].loc[key, 'events']:.0f}")] + [cell(*t.loc[key]) for t in totals],
+        )
+        for key, own in names.iterrows()
+    ]
+    listed = "; ".join(f"{n}. {e.name}" for n, e in enumerate(entries, 1))
+    note = f"Hits / false alarms. The shade is the subject's F1. The columns are: {listed}"
+    return _grid("By subject", note, "Subject", ["Events", *map(str, range(1, len(entries) + 1))], rows) | {
+        "folded": True
+    }
+
+
 def _confusion(entry: Entry) -> dict[str, Any] | None:
-    classes, counts = confusion(entry.predictions["label"], entry.predictions["prediction"])
+    """For long videos, that of the hits."""
+    target, labels, predictions = entry.results.target, entry.predictions["label"], entry.predictions["prediction"]
+    pairs = list(zip(labels, predictions, strict=True))
+    if isinstance(target, NamedIntervals):
+        pairs = [pair for true, own in pairs for pair in target.analysed(from_text(true), from_text(own))]
+    if not pairs or (target.on_videos and not isinstance(target, NamedIntervals)):
+        return None
+    classes, counts = confusion(*zip(*pairs, strict=True))
     rows = [
         (name, [_cell(str(n), n / max(row.sum(), 1)) for n in row]) for name, row in zip(classes, counts, strict=True)
     ]

@@ -58,7 +58,8 @@ def show_results(results: Results) -> None:
         for peeked, rows in board.groupby(_peeked(board)):
             task = rows["task"].iloc[0]
             screen.print(
-                f"\n{_title(results, f'{task}, ' + count(rows['clips'].iloc[0], 'clip'), bool(peeked))}", style="bold"
+                f"\n{_title(results, f'{task}, ' + count(rows['clips'].iloc[0], results.target.item), bool(peeked))}",
+                style="bold",
             )
             screen.print(_leaderboard(rows.head(MAX_LINES), results, _by_dataset(results, task, screen.width)))
             if len(rows) > MAX_LINES:
@@ -145,7 +146,7 @@ def _show_by_task(screen: Console, results: Results) -> None:
     board, wide = results.leaderboard, results.by_task()
     shared = set(board.loc[board["shared_people"], "task"])
     for (peeked, score), rows in wide.groupby([_peeked(wide), "score"], sort=False):
-        rows, percent = rows.head(MAX_LINES), score.partition("_")[0] in results.target.titles
+        rows, percent = rows.head(MAX_LINES), heading(score, results.target) != score
         screen.print(
             f"\n{_title(results, heading(score, results.target) + ' in %' * percent, bool(peeked))}", style="bold"
         )
@@ -171,7 +172,7 @@ def _show_by_task(screen: Console, results: Results) -> None:
 
 
 def heading(score: str, target: Target) -> str:
-    name, _, point = score.partition("_")
+    name, _, point = (score, "", "") if score in target.titles else score.partition("_")
     beside = {"median": " of the median grid point", "last": " at the last checkpoint"}
     return target.titles[name] + beside.get(point, "") if name in target.titles and point in ("", *beside) else score
 
@@ -186,7 +187,7 @@ def show_plan(plan: Plan, jobs: int | None) -> None:
     screen = console()
     if plan.synthetic:
         screen.print(SYNTHETIC, style="bold yellow", soft_wrap=True)
-    sizes = f"{count(len(plan.rows), 'row')}, {count(plan.clips, 'clip')}, {count(plan.folds, 'fold')}"
+    sizes = f"{count(len(plan.rows), 'row')}, {count(plan.clips, plan.item)}, {count(plan.folds, 'fold')}"
     screen.print(f"\n{plan.name}: {sizes}", style="bold")
     headings = [key.capitalize() for key in plan.rows[0]]
     screen.print(table(headings, (list(row.values()) for row in plan.rows[:MAX_LINES]), numbers=("Fits", "Cached")))

@@ -15,11 +15,16 @@ from merbench.core.cache.code import code_of
 from merbench.core.experiment import corpus
 from merbench.core.methods import contracts
 from merbench.core.targets.base import MeasuredTarget
-from merbench.core.targets.known import TARGETS
+from merbench.core.targets.intervals import NamedIntervals
+from merbench.core.targets.known import target_of_protocol
 from merbench.core.targets.units import ActionUnits
 from merbench.nn.rows import count, each
-from merbench.testing import inputs
-from merbench.testing.trials import Candidate, Failure, NotDeclared, contents
+from merbench.testing.trials import CLASS_NAMES, Candidate, Failure, NotDeclared, contents
+
+_FORGETS = (
+    "A new instance was expected to answer alike after load_state(). The usual cause is something that fit() sets and "
+    "state() leaves out."
+)
 
 
 def _declared(offered: object) -> None:
@@ -113,11 +118,15 @@ def starts_from_its_pretraining(candidate: Candidate) -> None:
     candidate.answer(given, classifier)
 
 
-def restores_its_state(candidate: Candidate) -> None:
-    _declared(candidate.traits.has_state)
+def _can_be_saved(candidate: Candidate) -> None:
     # A classifier's state is checked even if it has no scores.
     if missing := [f"{name}()" for name in candidate.traits.lacks_for_saving if name != "predict_scores"]:
         raise Failure(f"To be saved by `merbench fit`, it also needs {' and '.join(missing)}.")
+
+
+def restores_its_state(candidate: Candidate) -> None:
+    _declared(candidate.traits.has_state)
+    _can_be_saved(candidate)
     fitted = candidate.build()
     if candidate.kind == "features":
         test = np.stack([candidate.answer(candidate.inputs(number)) for number in range(3)])
@@ -130,10 +139,7 @@ def restores_its_state(candidate: Candidate) -> None:
     state = contracts.state(candidate.call(fitted, "state"))
     candidate.call(loaded := candidate.build(), "load_state", state)
     if not _close(_answers(candidate, fitted, test), _answers(candidate, loaded, test)):
-        raise Failure(
-            "A new instance was expected to answer alike after load_state(). The usual cause is something that fit() "
-            "sets and state() leaves out."
-        )
+        raise Failure(_FORGETS)
 
 
 def takes_several_labels(candidate: Candidate) -> None:
@@ -170,9 +176,27 @@ def names_each_features_region(candidate: Candidate) -> None:
 
 
 def finds_intervals(candidate: Candidate) -> None:
+    _declared(candidate.traits.finds_intervals and not candidate.spots_only_videos)
+    candidate.spotted(candidate.long_video(), candidate.build())
+
+
+def copes_with_two_frames(candidate: Candidate) -> None:
     _declared(candidate.traits.finds_intervals)
-    clip = candidate.seen(inputs.long_video())
-    contracts.intervals(candidate.call(candidate.build(), "intervals", clip), len(clip))
+    spotter, ((name, video),) = candidate.build(), candidate.long_video().items()
+    if candidate.traits.learns:
+        candidate.spotted({name: video}, spotter)
+    short = video[:2] if isinstance(video, np.ndarray) else video.replace(frames=video.frames[:2], times=())
+    candidate.spotted({name: short}, spotter, learn=False)
+
+
+def restores_a_spotters_state(candidate: Candidate) -> None:
+    _declared(candidate.traits.learns and candidate.traits.has_state)
+    _can_be_saved(candidate)
+    fitted, loaded, given = _seeded(candidate), candidate.build(), candidate.long_video()
+    answer = candidate.spotted(given, fitted)
+    candidate.call(loaded, "load_state", contracts.state(candidate.call(fitted, "state")))
+    if candidate.spotted(given, loaded, learn=False) != answer:
+        raise Failure(_FORGETS)
 
 
 def lists_videos_and_counts(candidate: Candidate) -> None:
@@ -193,14 +217,16 @@ def fills_its_columns(candidate: Candidate) -> None:
     import pandas as pd
 
     _declared(candidate.traits.scores or candidate.traits.columns)
-    protocol, given, target, lines = candidate.build(), candidate.inputs(), TARGETS[candidate.traits.evaluates], []
+    protocol, given, target, lines = candidate.build(), candidate.inputs(), target_of_protocol(candidate.traits), []
+    if isinstance(target, NamedIntervals):
+        target = replace(target, classes=target.classes or CLASS_NAMES)
     for fold in candidate.answer(given, protocol):
         for sample in (given["samples"][i] for i in fold.test):
             line = {name: getattr(sample, name) for name in ("dataset", "subject", "clip", "label", "person")}
             if isinstance(target, MeasuredTarget):
                 line |= protocol.measure(sample, target.example()) | target.details(0.1)
             else:
-                line |= {"prediction": sample.label, "chosen": ""}
+                line |= {"label": (label := target.label_of(sample)), "prediction": label, "chosen": ""}
             lines.append(line | {"fold": fold.name, "seed": 0})
     scores = target.scores(table := pd.DataFrame(lines))
     scores |= dict(protocol.score(table)) if candidate.traits.scores else {}
@@ -242,6 +268,8 @@ CAPABILITIES: dict[str, tuple[Callable[[Candidate], None], tuple[str, ...]]] = {
     "estimates its time": (estimates_its_time, ("augmenter", "adapter", "classifier")),
     "names each feature's region": (names_each_features_region, ("features", "dataset")),
     "finds intervals": (finds_intervals, ("spotter",)),
+    "copes with a video of two frames": (copes_with_two_frames, ("spotter",)),
+    "restores what it has learnt": (restores_a_spotters_state, ("spotter",)),
     "lists its videos and published counts": (lists_videos_and_counts, ("dataset",)),
     "fills its columns": (fills_its_columns, ("protocol",)),
     "draws its pictures": (draws_its_pictures, _STAGES),

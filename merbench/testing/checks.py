@@ -15,7 +15,7 @@ from merbench.nn.rows import each, take
 from merbench.testing import inputs
 from merbench.testing.capabilities import CAPABILITIES
 from merbench.testing.in_a_run import works_in_a_run
-from merbench.testing.trials import Candidate, Failure, Skip, contents
+from merbench.testing.trials import Candidate, Failure, NotDeclared, Skip, contents
 
 Check = Callable[[Candidate], object]
 
@@ -91,6 +91,8 @@ def recovers_a_shift(candidate: Candidate) -> None:
 
 
 def finds_an_apex(candidate: Candidate) -> None:
+    if candidate.spots_only_videos:
+        raise NotDeclared
     if candidate.traits.baseline:
         raise Skip("It declares itself a baseline, which looks at no frame.")
     for clip, apex in inputs.planted_apexes():

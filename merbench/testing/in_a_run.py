@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from merbench import Clip
 from merbench.core.cache.store import Cache
 from merbench.core.engine.clip_jobs import ClipJob, ClipWork
 from merbench.core.engine.fold_jobs import FoldJob, FoldWork
@@ -20,10 +21,14 @@ from merbench.core.engine.nodes.per_fold import FoldNode, Gather
 from merbench.core.engine.nodes.predicting import Classify
 from merbench.core.engine.nodes.transforming import Adapt
 from merbench.core.engine.stacks import GivenRows
+from merbench.core.engine.video_graph import job_on_videos, spotting_graph
 from merbench.core.engine.workspace import Workspace
 from merbench.core.experiment.contents import Content
+from merbench.core.experiment.pipeline import Input, Pipeline
+from merbench.core.targets.intervals import Intervals
 from merbench.testing.inputs import REGIONS
-from merbench.testing.trials import Candidate, Inputs, fold_of
+from merbench.testing.trials import CLASS_NAMES, Candidate, Inputs, fold_of
+from merbench.testing.videos import fold_of_one_video
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,7 +49,15 @@ def works_in_a_run(candidate: Candidate) -> None:
     workspace = Workspace(Cache(Path(os.devnull), read_only=True))
     node, given = candidate.node(candidate.configured(workspace.cache)), candidate.inputs()
     try:
-        if isinstance(node, ClipNode):
+        if candidate.spots_only_videos:
+            (video,), fold = given.values(), fold_of_one_video(CLASS_NAMES)
+            source = ClipSource(
+                "check", "clip" if isinstance(video, Clip) else "features", video, Content.unkeyed("check")
+            )
+            spotter = Input(spotter=candidate.configured(workspace.cache))
+            graph = spotting_graph(Pipeline(spotting=spotter), Intervals(), saved=False)
+            graph.compute(FoldWork(workspace), job_on_videos(graph, fold, [source]))
+        elif isinstance(node, ClipNode):
             inputs = tuple(_Given(position=i, value=value) for i, value in enumerate(candidate.values(given)))
             clip = ClipSource("check", "clip", None, Content.unkeyed("check"))
             ClipWork(workspace).value(ClipJob.of(replace(node, inputs=inputs), clip))

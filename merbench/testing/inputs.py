@@ -31,9 +31,27 @@ def clip(number: int = 0, *, flat: bool = False) -> Clip:
     return loaded.replace(frames=np.full_like(frames, 128) if flat else frames, apex=sample.apex)
 
 
-def long_video() -> Clip:
+def _long_video() -> Sample:
+    return next(iter(Synthetic(subjects=1, camera="VIS", frames=6, height=HEIGHT, width=WIDTH, motion=3).videos()))
+
+
+def long_video(*, flat: bool = False) -> Clip:
     """A face that makes an expression now and then."""
-    return next(iter(Synthetic(subjects=1, clips=3, height=HEIGHT, width=WIDTH).videos())).load()
+    video = _long_video().load()
+    frames = np.asarray(video.frames)
+    return video.replace(frames=np.full_like(frames, 128) if flat else frames)
+
+
+def long_video_events() -> tuple[tuple[float, float], ...]:
+    """The first and the last frame of each expression in `long_video`."""
+    return _long_video().intervals
+
+
+def frame_scores(*, flat: bool = False) -> Array:
+    """A score for each frame of `long_video`, which is high in its expressions."""
+    frames = np.arange(len(_long_video().load()))
+    inside = np.any([(first <= frames) & (frames <= last) for first, last in long_video_events()], axis=0)
+    return np.where(inside, float(not flat), 0)
 
 
 def portrait(*, flat: bool = False) -> Clip:

@@ -31,7 +31,7 @@ from merbench.core.methods.traits import check_parameters, traits_of
 from merbench.core.targets.classes import CLASSES
 from merbench.core.targets.units import ActionUnits
 from merbench.nn.rows import count, each
-from merbench.testing import inputs
+from merbench.testing import inputs, videos
 
 Inputs = dict[str, Any]
 CLASS_NAMES = ("a", "b", "c")
@@ -135,6 +135,8 @@ class Candidate:
     def inputs(self, number: int = 0, *, flat: bool = False) -> Inputs:
         """What it is given, by the names that messages use."""
         consumes = self.traits.consumes if self.kind in ("preprocess", "features") else ""
+        if self.spots_only_videos:
+            return self.long_video(flat=flat)
         match self.kind, consumes:
             case "preprocess", "clip":
                 return {"clip": inputs.portrait(flat=flat)}
@@ -155,6 +157,24 @@ class Candidate:
             case ("adapter", _) | ("classifier", _):
                 return self._labelled_rows(self._row_shape(), flat=flat)
         return {"samples": inputs.two_cameras()} if self.kind == "protocol" else {}
+
+    @property
+    def spots_only_videos(self) -> bool:
+        return self.kind == "spotter" and not self.traits.finds_apex
+
+    def long_video(self, *, flat: bool = False) -> Inputs:
+        """What a spotter of long videos is given."""
+        if self.traits.consumes == "scores":
+            return {"scores": inputs.frame_scores(flat=flat)}
+        return {"video": self.seen(inputs.long_video(flat=flat))}
+
+    def spotted(self, given: Inputs, instance: Any, *, learn: bool = True) -> list[Any]:
+        """The intervals that a spotter finds in `long_video`."""
+        return videos.spotted(self._caller(instance, 2), self._bare(self.traits), *given.values(), learn=learn)
+
+    def _bare(self, traits: Any) -> Stage[Any]:
+        name, title = self.entry.method.name, self.entry.title
+        return Stage("", self.kind, name, title, self.entry.provider, self.target, {}, {}, Code(""), traits)
 
     @property
     def _wants_mirror_images(self) -> bool:
@@ -226,10 +246,11 @@ class Candidate:
             return self._listed(instance)
         if self.kind == "protocol":
             return list(instance.folds(given["samples"]))
+        if self.spots_only_videos:
+            return self.spotted(given, instance)
         # Class scores have a check of their own.
         traits = replace(self.traits, scorer=None) if self.kind == "classifier" else self.traits
-        name, title = self.entry.method.name, self.entry.title
-        node = self.node(Stage("", self.kind, name, title, self.entry.provider, self.target, {}, {}, Code(""), traits))
+        node = self.node(self._bare(traits))
         run = self._caller(instance, len(given.get("y", ())))
         if isinstance(node, per_clip.ClipNode):
             output = node.compute(run, *self.values(given))

@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.svm import SVC
 
-from merbench import Clip, Context, InputError, Sample, create
-from merbench.plugins.protocol.interval_spotting import iou
+from merbench import Clip, Context, InputError, create
+from merbench.core.targets.matching import overlaps
 from merbench.plugins.spotter.feature_difference import peaks
 
 from helpers import BI_WOOF, TINY, blobs, experiment, feature_table, texture, write_plugin, write_video
@@ -211,13 +211,6 @@ def test_onnx_needs_its_model_before_the_run(run, tmp_path):
             run(experiment(TINY, p=BI_WOOF | {"flow": flow}))
 
 
-def test_intervals_are_matched_once_each_by_falling_overlap():
-    assert iou([0, 9], [5, 14]) == pytest.approx(1 / 3)
-    sample = Sample("s", "v", "video", np.zeros(1), intervals=((0, 9), (3, 12), (50, 59)))
-    measured = create("protocol", "interval-spotting").measure(sample, np.array([[2, 11], [0, 8], [1, 9], [50, 53]]))
-    assert [measured[key] for key in ("hits", "spotted", "events")] == [2, 4, 3]
-
-
 def test_peaks_are_those_of_the_contrast_that_reach_the_threshold():
     F = np.full(100, 3.0)
     F[[20, 22, 50, 80]] += (10, 9, 6, 2)
@@ -230,7 +223,7 @@ def test_a_still_video_has_no_interval_and_a_twitch_has_one(feature):
     assert spotter.intervals(Clip(frames, fps=25)) == []
     frames[24:27, :20, :20], frames[25, :20, :20] = (texture(60, 60, (p, 0))[:20, :20] for p in (0.5, 1))
     (found,) = spotter.intervals(Clip(frames, fps=25))
-    assert iou(found, (21, 29)) >= 0.5
+    assert overlaps([found], [(21, 29)]) >= 0.5
 
 
 def test_videos_without_events_count_against_a_spotter(tmp_path, run):

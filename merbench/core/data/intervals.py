@@ -111,10 +111,15 @@ class Interval(tuple[float, float]):
         return "micro" if self.offset - self.onset <= round(MICRO_SECONDS * fps) else "macro"
 
 
+def in_order(intervals: Iterable[Interval]) -> list[Interval]:
+    """Sort them by time, and then by kind and class, so that no score depends on how they were listed."""
+    return sorted(intervals, key=lambda own: (*own, own.kind, own.label))
+
+
 def as_text(intervals: Iterable[Interval]) -> str:
     """Write what is scored of them, as result files do: ``[3, 9] [20, 31, "micro", "surprise"]``, or ``none``."""
     texts = []
-    for interval in sorted(intervals, key=lambda own: (*own, own.kind, own.label)):
+    for interval in in_order(intervals):
         words = [interval.kind, interval.label][: 2 if interval.label else bool(interval.kind)]
         parts = [*(f"{end:.10g}" for end in interval), *(json.dumps(word, ensure_ascii=False) for word in words)]
         texts.append(f"[{', '.join(parts)}]")

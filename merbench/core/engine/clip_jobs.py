@@ -25,8 +25,6 @@ from merbench.core.methods.isolation.watching import Watched, Watcher
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import Traits
 
-FRAME_MEMORY_BYTES = 256 * 2**20
-
 Blame = Callable[[], AbstractContextManager[None]]
 
 
@@ -112,7 +110,7 @@ class ClipWork:
         self._workspace = workspace
         self._results: dict[ClipJob, Result] = {}
         self._in_cache: set[ClipJob] = set()
-        self._frames: LRUCache[tuple[str, int], Array] = LRUCache(FRAME_MEMORY_BYTES, lambda frame: frame.nbytes)
+        self._frames: LRUCache[tuple[str, int], Array] = LRUCache(workspace.frame_bytes, lambda frame: frame.nbytes)
 
     def value(self, job: ClipJob) -> Any:
         return self.result(job).value
@@ -173,7 +171,7 @@ class ClipWork:
                 with blamed():
                     frame = contracts.frame(clip.frames[t], size)
                 size = frame.shape[:2]
-                if frame.nbytes < FRAME_MEMORY_BYTES:
+                if frame.nbytes < remembered.maxsize:
                     remembered[job.key, t] = frame = frame.copy()
             return frame.copy()
 

@@ -10,7 +10,7 @@ import numpy as np
 from merbench.core.cache.store import Stored
 from merbench.core.data.clips import Array
 from merbench.core.data.context import Records
-from merbench.core.targets.base import TrainedTarget
+from merbench.core.targets.base import FoldTarget
 
 State = dict[str, Array]
 _STATE = "state "
@@ -35,7 +35,7 @@ class FoldRows:
     """
 
     name: str
-    target: TrainedTarget
+    target: FoldTarget
     train: Array
     test: Array
     y: Array

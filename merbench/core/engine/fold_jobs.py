@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from merbench.core.cache.keys import make_key
 from merbench.core.data.errors import MethodError
 from merbench.core.engine.fold_data import FoldData, FoldRows, State
 from merbench.core.engine.model_code import fingerprint
 from merbench.core.engine.nodes.per_fold import FoldNode, Gather
-from merbench.core.engine.nodes.predicting import Classify
 from merbench.core.engine.stacks import PairwiseJob, Rows
 from merbench.core.engine.workspace import Running, Workspace
 
@@ -30,7 +30,8 @@ class FoldJob:
     stack, pairwise
         What a `Gather` reads.
     earlier : tuple of FoldJob
-        The jobs that this one answers on its way: those with lower values of its classifier's staged parameter.
+        The jobs that this one answers on its way: those with lower values of its classifier's staged parameter, or
+        with other values of its spotter's decision parameters.
     """
 
     key: str
@@ -43,10 +44,13 @@ class FoldJob:
     earlier: tuple[FoldJob, ...] = ()
 
     @classmethod
-    def on(cls, node: FoldNode, fold: FoldRows, rows: Mapping[str, Rows], seed: int = 0) -> FoldJob:
-        """For rows that are at hand, by the signature of each `Gather`. Its keys hold only within one workspace."""
-        inputs = tuple(cls.on(own, fold, rows, seed) for own in node.inputs)
-        return cls(f"{node.label}/{node.signature}", node, inputs, fold, seed, rows.get(node.signature))
+    def on(cls, node: FoldNode, fold: FoldRows, rows: Mapping[str, Rows], seed: int = 0, scope: str = "") -> FoldJob:
+        """For rows that are at hand, by the signature of each `Gather`.
+
+        Its keys hold only within one workspace, unless `scope` is a key that stands for the rows and the seed.
+        """
+        inputs = tuple(cls.on(own, fold, rows, seed, scope) for own in node.inputs)
+        return cls(make_key(node.label, scope, node.signature), node, inputs, fold, seed, rows.get(node.signature))
 
     def walk(self) -> Iterator[FoldJob]:
         """Give the jobs that it computes, in the order of their work. Stored ones are left to be jobs of their own."""
@@ -76,8 +80,8 @@ class FoldJob:
 
     @property
     def title(self) -> str:
-        titles = dict.fromkeys(job.node.stage.title for job in self.walk() if job.node.stage)
-        return f"{' → '.join(titles) or 'an ensemble'} in fold {self.fold.name}"
+        titles = dict.fromkeys(stage.title for job in self.walk() for stage in job.node.own_stages())
+        return f"{' → '.join(titles) or 'putting answers together'} in fold {self.fold.name}"
 
     @property
     def answered(self) -> list[str]:
@@ -96,13 +100,13 @@ class FoldJob:
 
 
 def merged(jobs: Iterable[FoldJob]) -> list[FoldJob]:
-    """Make one job of those that differ only in their classifier's staged parameter."""
+    """Make one job of those that differ only in parameters that one fit serves."""
     families: dict[object, list[FoldJob]] = defaultdict(list)
     for job in jobs:
-        family = job.node.stage and job.node.stage.family if isinstance(job.node, Classify) else None
+        family = job.node.stage and job.node.stage.family if job.node.shares_fits else None
         alike = (family, job.seed, *job.node.settings(), *(own.key for own in job.inputs))
         families[alike if family else job.key].append(job)
-    ordered = (sorted(family, key=lambda job: job.staged_value) for family in families.values())
+    ordered = (sorted(family, key=lambda job: job.staged_value or 0) for family in families.values())
     return [replace(last, earlier=tuple(earlier)) if earlier else last for *earlier, last in ordered]
 
 
@@ -125,7 +129,7 @@ class FoldWork:
     def store(self, job: FoldJob, data: FoldData) -> None:
         """Put a result into the cache. With a model's states go the fingerprints of its code, as it has just run."""
         # A constant answer has no rows, and called no code.
-        if isinstance(job.node, Classify) and job.node.place and data.test is not None:
+        if job.node.saves and data.test is not None:
             began_ns = self.workspace.cache.began_ns
             prints = {stage.key: fingerprint(stage, began_ns) for stage in job.node.stages()}
             data = data.with_outputs(fingerprints=np.array(json.dumps(prints)))

@@ -14,7 +14,6 @@ from merbench.core.engine.nodes.per_clip import (
     Postflow,
     Preprocess,
     Spot,
-    SpotIntervals,
     Start,
     WithApex,
 )
@@ -24,7 +23,7 @@ from merbench.core.engine.nodes.transforming import Adapt, FitFeatures, Project,
 from merbench.core.experiment.pipeline import Input, Pipeline
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import AdapterTraits, ClassifierTraits
-from merbench.core.targets.base import MeasuredTarget, TrainedTarget
+from merbench.core.targets.base import TrainedTarget
 from merbench.core.targets.classes import CLASSES
 
 
@@ -65,13 +64,6 @@ def features_of(part: Input, *, derive_strain: bool = False, mirrored: bool = Fa
     source = _spanned(part) if part.consumes == "clip" else flow_of(part)
     filmed = (_spanned(part),) if part.features.traits.takes_clip else ()
     return Extract((source, *filmed), part.features, derive_strain, mirrored)
-
-
-def measured_node(part: Input, target: MeasuredTarget) -> ClipNode:
-    """Give the node whose results the protocol scores."""
-    if target.on_videos:
-        return SpotIntervals((frames_of(part),), part.spotter)
-    return apex_of(part) if target.stage == "spotter" else flow_of(part, timed=True)
 
 
 def _spanned(part: Input) -> ClipNode:

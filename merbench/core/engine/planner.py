@@ -13,18 +13,24 @@ from merbench.core.cache.keys import digest, file_digest, make_key
 from merbench.core.cache.libraries import library_digest
 from merbench.core.data.clips import Array
 from merbench.core.data.devices import Device
+from merbench.core.data.intervals import Interval
 from merbench.core.engine.clip_jobs import ClipJob
 from merbench.core.engine.fold_data import FoldRows
 from merbench.core.engine.fold_jobs import FoldJob, gathers
-from merbench.core.engine.graph import Compiler
+from merbench.core.engine.graph import Compiler, apex_of, flow_of
 from merbench.core.engine.nodes.per_clip import ClipNode, ClipSource
 from merbench.core.engine.nodes.per_fold import FoldNode, Gather
+from merbench.core.engine.nodes.recognising import Recognise
+from merbench.core.engine.nodes.spotting import GatherVideos
 from merbench.core.engine.stacks import PairwiseJob, Stack
+from merbench.core.engine.video_graph import intervals_of, spotting_graph
+from merbench.core.engine.video_rows import VideoRows
 from merbench.core.experiment.folds import Split
 from merbench.core.experiment.pipeline import Pipeline
 from merbench.core.experiment.study import Study
 from merbench.core.methods.seeds import derive_seed
-from merbench.core.targets.base import TrainedTarget
+from merbench.core.targets.base import MeasuredTarget, TrainedTarget
+from merbench.core.targets.intervals import Intervals
 from merbench.core.targets.known import target_of_labels
 
 # Above this, the matrix over all clips would take more memory than it saves time.
@@ -35,6 +41,7 @@ _SALTED = (
     "engine/nodes/*.py",
     "targets/*.py",
     "data/clips.py",
+    "data/intervals.py",
     "data/symmetry.py",
     "methods/contracts.py",
     "methods/seeds.py",
@@ -43,10 +50,11 @@ _SALTED = (
 
 @dataclass(frozen=True, eq=False)
 class ClipPlan:
-    """The job that gives each clip's part of a stack, and whether any of their stages `reports`."""
+    """The job that gives each clip's part of a stack, the `samples` they are for, and whether a stage `reports`."""
 
     stack: Stack
     jobs: list[ClipJob]
+    samples: list[int]
     reports: bool
 
 
@@ -58,7 +66,13 @@ class Planner:
         self._sources = {
             name: [
                 ClipSource(
-                    sample.id, sample.form, sample.content, content, study.data.own_steps(sample, name), sample.apex
+                    sample.id,
+                    sample.form,
+                    sample.content,
+                    content,
+                    study.data.own_steps(sample, name),
+                    sample.apex,
+                    sample.fps,
                 )
                 for sample, content in zip(view.samples, view.contents, strict=True)
             ]
@@ -80,25 +94,52 @@ class Planner:
 
     def graph(self, pipeline: Pipeline, keep: frozenset[str] = frozenset()) -> FoldNode:
         """Give the node of a pipeline's predictions, with what is to be kept beside them."""
+        if isinstance(target := self.study.target, Intervals) and (pipeline, keep) not in self._graphs:
+            self._graphs[pipeline, keep] = spotting_graph(pipeline, target, saved="models" in keep)
         if (pipeline, keep) not in self._graphs:
             compiler = replace(self.compiler, saved_as="" if "models" in keep else None, embeds="embeddings" in keep)
             self._graphs[pipeline, keep] = compiler.predictions(pipeline)
         return self._graphs[pipeline, keep]
 
-    def clip_plan(self, node: ClipNode, view: str, seed: int) -> ClipPlan:
-        """Give a node's jobs on all the clips."""
-        if (node.signature, view, None) in self._plans:
-            return self._plans[node.signature, view, None]
-        stages = [*self._own_steps, *node.stages()]
-        memo = (node.signature, view, seed if any("seed" in stage.traits.uses for stage in stages) else None)
+    def measured(self, pipeline: Pipeline) -> tuple[ClipNode, str]:
+        """Give the node whose results a protocol measures itself, and its view."""
+        (part,), target = pipeline.inputs, self.study.target
+        assert isinstance(target, MeasuredTarget)
+        if target.on_videos:
+            return intervals_of(part), part.view
+        return apex_of(part) if target.stage == "spotter" else flow_of(part, timed=True), part.view
+
+    def clip_plan(self, node: ClipNode, view: str, seed: int, events: Recognise | None = None) -> ClipPlan:
+        """Give a node's jobs on all the clips or, for a node that recognises `events`, on the annotated ones."""
+        steps = events.steps if events else ()
+        name = digest(node.signature, [step.key for step in steps]) if events else node.signature
+        if (name, view, None) in self._plans:
+            return self._plans[name, view, None]
+        stages = [*self._own_steps, *steps, *node.stages()]
+        memo = (name, view, seed if any("seed" in stage.traits.uses for stage in stages) else None)
         if memo not in self._plans:
-            jobs = [ClipJob.of(node, clip, seed, self._device, self._salt) for clip in self._sources[view]]
+            clips = self._events(events, view) if events else list(enumerate(self._sources[view]))
+            jobs = [ClipJob.of(node, clip, seed, self._device, self._salt) for _, clip in clips]
             members, groups = tuple(job.key for job in jobs), self._groups[view]
             key = make_key("stack", members, None if groups is None else hashlib.sha256(groups.tobytes()).hexdigest())
             stack = Stack(key, members, tuple(job.clip.name for job in jobs), node.stage, groups)
-            plan = ClipPlan(stack, jobs, any(stage.traits.reports for stage in stages))
+            plan = ClipPlan(stack, jobs, [i for i, _ in clips], any(stage.traits.reports for stage in stages))
             self._plans[memo] = self._by_stack.setdefault(key, plan)
         return self._plans[memo]
+
+    def _events(self, node: Recognise, view: str) -> list[tuple[int, ClipSource]]:
+        target = self.study.target
+        assert isinstance(target, Intervals)
+        return [
+            (i, node.cut(video, event))
+            for i, (video, sample) in enumerate(zip(self._sources[view], self.study.samples, strict=True))
+            for event in target.true_events(map(Interval.of, sample.intervals))
+            if event.label
+        ]
+
+    def source(self, position: int) -> ClipSource:
+        """Give what the graphs start from for one sample's own content."""
+        return self._sources[""][position]
 
     def first_clip(self, node: ClipNode, view: str, seed: int) -> ClipJob:
         """Give a node's job on the first clip."""
@@ -106,11 +147,19 @@ class Planner:
 
     def clip_plans(self, graph: FoldNode, seed: int) -> list[ClipPlan]:
         """List what the folds of a graph start from."""
-        return [self.clip_plan(node.source, node.view, seed) for node in gathers(graph)]
+        own = [self.clip_plan(node.source, node.view, seed) for node in gathers(graph) if node.cached]
+        return own + self._event_plans(graph, seed)
 
     def needed_by(self, job: FoldJob) -> list[ClipPlan]:
         """List the clips' results that a job reads itself."""
-        return [self._by_stack[own.stack.key] for own in job.walk() if own.stack]
+        stacks = (own.stack for own in job.walk() if isinstance(own.node, Gather) and own.node.cached)
+        return [self._by_stack[stack.key] for stack in stacks if stack] + self._event_plans(job.node, job.seed)
+
+    def _event_plans(self, node: FoldNode, seed: int) -> list[ClipPlan]:
+        """Nearly every fold trains on each annotated event, so those are computed first, and once."""
+        if not isinstance(node, Recognise):
+            return []
+        return [self.clip_plan(own.source, own.view, seed, node) for own in gathers(node.chain)]
 
     def fold_job(self, node: FoldNode, split: Split, seed: int) -> FoldJob:
         """Give a node's job in one fold."""
@@ -118,6 +167,10 @@ class Planner:
 
     def _job(self, node: FoldNode, fold: FoldRows, seed: int) -> FoldJob:
         fold = node.rows_in(fold)
+        if isinstance(node, GatherVideos):
+            plan = self.clip_plan(node.source, node.view, seed)
+            rows = VideoRows(**vars(plan.stack), jobs=() if node.cached else tuple(plan.jobs), salt=self._salt)
+            return FoldJob(self._members_key(plan.stack, fold), node, (), fold, seed, rows)
         if isinstance(node, Gather):
             stack = self.clip_plan(node.source, node.view, seed).stack
             pairwise = PairwiseJob.of(stack, node.pairwise) if node.pairwise else None
@@ -126,8 +179,8 @@ class Planner:
                 f"{key} {pairwise.key} {node.blank}" if pairwise else key, node, (), fold, seed, stack, pairwise
             )
         inputs = tuple(self._job(own, fold, seed) for own in node.inputs)
-        stage = node.stage and node.stage.key_for(seed, self._device)
-        key = make_key(node.label, type(node).__name__, [job.key for job in inputs], stage, node.settings())
+        stages = [stage.key_for(seed, self._device) for stage in node.own_stages()]
+        key = make_key(node.label, type(node).__name__, [job.key for job in inputs], stages, node.settings())
         return FoldJob(key, node, inputs, fold, seed)
 
     def _members_key(self, stack: Stack, fold: FoldRows) -> str:
@@ -152,8 +205,9 @@ class Planner:
 
     def _described(self, name: str, train: Array, test: Array, *, illustrated: bool = False) -> FoldRows:
         samples = [self.study.samples[i] for i in train.tolist()]
-        target = target_of_labels(samples[:1])  # The data to pretrain on may have labels of another sort.
-        y, classes = target.encode([sample.label for sample in samples])
+        # The data to pretrain on may have labels of another sort.
+        target = self.study.target if isinstance(self.study.target, Intervals) else target_of_labels(samples[:1])
+        y, classes = target.encode_samples(samples)
         subjects = _anonymous([sample.person for sample in samples])
         domains = _anonymous([(sample.domain, sample.dataset) for sample in samples])
         extra = sum(sample.role != "test" for sample in samples)
@@ -165,7 +219,7 @@ class Planner:
 
 def _anonymous(names: Sequence[Hashable | None]) -> Array:
     codes = {name: code for code, name in enumerate(dict.fromkeys(name for name in names if name is not None))}
-    return np.array([codes.get(name, -1) for name in names])
+    return np.array([codes.get(name, -1) for name in names], dtype=int)
 
 
 def _salt() -> str:

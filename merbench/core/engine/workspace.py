@@ -25,7 +25,8 @@ from merbench.core.methods.traits import Traits
 
 T = TypeVar("T")
 MEMORY_BYTES = 512 * 2**20
-_GIVE_ARRAYS = ("extract", "transform", "adapt", "pairwise", "embed")
+FRAME_MEMORY_BYTES = 256 * 2**20
+_GIVE_ARRAYS = ("extract", "transform", "adapt", "pairwise", "embed", "prepare_video")
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Running:
 class _NoStage:
     """Stands in for the stage of a node that has none."""
 
-    context = Context()
+    context, instance = Context(), None
 
     def __call__(self, method: str, *args: Any, **options: Any) -> Any:
         raise TypeError(f"this node has no stage whose {method}() it could call")
@@ -77,12 +78,16 @@ def _own_copy(value: Any) -> Any:
 
 @dataclass
 class Workspace:
-    """`verified` says that the code was compared by content, as on a machine where its files lie elsewhere."""
+    """`verified` says that the code was compared by content, as on a machine where its files lie elsewhere.
+
+    So many `frame_bytes` of one clip's frames are remembered.
+    """
 
     cache: Cache
     device: Device = field(default_factory=Device)
     warmed_up: set[Stage[Traits]] = field(default_factory=set)
     verified: bool = False
+    frame_bytes: int = FRAME_MEMORY_BYTES
     _trusted: set[Stage[Traits]] = field(default_factory=set)
     _memory: LRUCache[str, tuple[Any, int]] = field(default_factory=lambda: LRUCache(MEMORY_BYTES, lambda e: e[1]))
 

@@ -23,6 +23,7 @@ import numpy as np
 
 from merbench.core.data.clips import Array
 from merbench.core.evaluation.uncertainty import LEVEL, Tally
+from merbench.core.targets.base import TrainedTarget
 
 MIN_SEEDS = 3
 # With fewer, even a row that loses on every subject has a p-value of 2 / 2^5, which is above the level.
@@ -55,7 +56,7 @@ class Differences:
 
 
 def differences(tallies: Sequence[Tally], first: int = 1, draws: int = DRAWS) -> Differences:
-    """Test the gaps in the mean F1 over classes between rows that predicted the same clips.
+    """Test the gaps in the score that ranks, between rows that predicted the same clips.
 
     Parameters
     ----------
@@ -92,7 +93,8 @@ def _too_few_show_it(a: Tally, b: Tally) -> bool:
 
 def _p_values(tallies: Sequence[Tally], tested: Array, first: int, draws: int) -> tuple[Array, Array]:
     average = np.mean([tally.counts.mean(axis=1, keepdims=True) for tally in tallies], axis=0)
-    shares = np.column_stack([_shares(tally, average) for tally in tallies])
+    shares_of = _shares if isinstance(tallies[0].target, TrainedTarget) else _shares_of_any_score
+    shares = np.column_stack([shares_of(tally, average) for tally in tallies])
     scores = shares.sum(axis=0)
     gaps, pair_gaps = scores[0] - scores - 1e-12, scores[:first, None] - scores[:first] - 1e-12
     # For the best k rows, for each k, the variance of a row's score if they are shuffled within each subject.
@@ -142,6 +144,26 @@ def _shares(row: Tally, base: Array) -> Array:
         d * base_d, d * base_d, 1
     )
     return gaps.mean(axis=(1, 2))
+
+
+def _shares_of_any_score(row: Tally, base: Array) -> Array:
+    """As `_shares`, for a score that is no mean of F1s.
+
+    The counts move from the base's to the row's in a straight line, and each subject gets the change of the score that
+    their own part of that movement causes (Aumann and Shapley).
+    """
+
+    def score(counts: Array) -> Array:
+        return row.target.scores_of_counts(counts)[row.target.ranks_by].mean(axis=-1)
+
+    changes, start, step = row.counts - base, base.sum(axis=0), 1e-6
+    nodes, weights = np.polynomial.legendre.leggauss(12)
+    on_the_way = (start + (node + 1) / 2 * changes.sum(axis=0) for node in nodes)
+    slopes = [(score(at + step * changes) - score(at - step * changes)) / (2 * step) for at in on_the_way]
+    shares, sizes = weights @ np.array(slopes) / 2, np.abs(changes).sum(axis=(1, 2, 3))
+    # A precision jumps to 0 where its last prediction goes, and no slope shows that.
+    rest = score(row.counts.sum(axis=0)) - score(start) - shares.sum()
+    return shares + rest * sizes / (sizes.sum() or 1)
 
 
 def _reversed(shares: Array, tallies: Sequence[Tally], draws: int) -> Iterator[Array]:

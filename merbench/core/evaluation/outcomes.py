@@ -20,7 +20,7 @@ from merbench.core.evaluation.uncertainty import Tally
 from merbench.core.experiment.folds import Task
 from merbench.core.experiment.study import Row, Study
 from merbench.core.methods.contracts import InvalidOutput
-from merbench.core.targets.base import ScoreName, Target, TrainedTarget
+from merbench.core.targets.base import FoldTarget, ScoreName, Target
 
 SCORE_PREFIX = "score_"
 
@@ -60,7 +60,7 @@ class Outcome:
 
     @cached_property
     def tally(self) -> Tally | None:
-        if not isinstance(self.target, TrainedTarget):
+        if not isinstance(self.target, FoldTarget):
             return None
         return Tally.of(self.predictions, self.target, random=self.basis.random)
 
@@ -120,8 +120,9 @@ class Scorer:
         for (fold, outputs), end in zip(answers, np.cumsum(sizes), strict=True):
             for name, column in zip(fold.classes, outputs["scores"].T, strict=True) if "scores" in outputs else ():
                 scores[SCORE_PREFIX + name][end - len(column) : end] = column[np.argsort(fold.test)]
-        outcome.notes += answers[0][0].target.remarks(predictions)
-        self.add(outcome, seed, {"prediction": predictions, "chosen": np.repeat(chosen, sizes), **scores})
+        outcome.notes += (target := answers[0][0].target).remarks(predictions)
+        beside = target.beside(self._clips(outcome.row.task)["label"], predictions)
+        self.add(outcome, seed, {"prediction": predictions, "chosen": np.repeat(chosen, sizes), **scores, **beside})
 
     def add(self, outcome: Outcome, seed: int, columns: Mapping[str, Any]) -> None:
         """Add columns that have a value for each tested clip."""
@@ -139,9 +140,10 @@ class Scorer:
 
     def _clips(self, task: Task) -> dict[str, Any]:
         if task not in self._tested:
-            tested = [(split.name, self._study.samples[i]) for split in task.splits for i in split.test]
+            samples, labels = self._study.samples, self._study.labels.tolist()
+            tested = [(split.name, samples[i], labels[i]) for split in task.splits for i in split.test]
             table = pd.DataFrame(
-                [(s.dataset, s.subject or "", s.clip, s.label, fold, s.person or "") for fold, s in tested],
+                [(s.dataset, s.subject or "", s.clip, label, fold, s.person or "") for fold, s, label in tested],
                 columns=["dataset", "subject", "clip", "label", "fold", "person"],
             )
             self._tested[task] = {name: column.array for name, column in table.items()}

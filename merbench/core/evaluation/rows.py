@@ -13,7 +13,6 @@ from merbench.core.data.clips import Array
 from merbench.core.data.context import Records
 from merbench.core.data.errors import MethodError
 from merbench.core.engine.fold_jobs import FoldJob
-from merbench.core.engine.graph import measured_node
 from merbench.core.engine.packing import unpack
 from merbench.core.engine.planner import ClipPlan
 from merbench.core.engine.scheduler import Scheduler
@@ -23,7 +22,7 @@ from merbench.core.evaluation.selection import Selection
 from merbench.core.experiment.ensembles import failed_member
 from merbench.core.experiment.selection_rules import is_oracle
 from merbench.core.experiment.study import Row
-from merbench.core.targets.base import MeasuredTarget, ScoreName, TrainedTarget
+from merbench.core.targets.base import FoldTarget, MeasuredTarget, ScoreName
 
 
 class Evaluation:
@@ -43,7 +42,7 @@ class Evaluation:
         for row in self._study.rows:
             if refusal := self._study.refusal(row):
                 self._scheduler.fail([row], refusal)
-        if isinstance(self._study.target, TrainedTarget):
+        if isinstance(self._study.target, FoldTarget):
             self.train(set(self._study.rows))
         self._scheduler.run_clips(
             (plan, row) for row in self._live() for seed in self._seeds for plan in self._read_plans(row, seed)
@@ -90,9 +89,8 @@ class Evaluation:
 
     def _read_plans(self, row: Row, seed: int) -> list[ClipPlan]:
         """The clips' results that the outcome is made from. Cached folds needed none, but their notes are wanted."""
-        if isinstance(target := self._study.target, MeasuredTarget):
-            (part,) = next(row.variant.pipelines()).inputs
-            return [self._planner.clip_plan(measured_node(part, target), part.view, seed)]
+        if isinstance(self._study.target, MeasuredTarget):
+            return [self._planner.clip_plan(*self._planner.measured(next(row.variant.pipelines())), seed)]
         graphs = dict.fromkeys(job.node for job in self._final[row, seed] if not row.variant.members)
         plans = dict.fromkeys(plan for graph in graphs for plan in self._planner.clip_plans(graph, seed))
         return [plan for plan in plans if plan.reports]
@@ -142,7 +140,7 @@ class Evaluation:
     def _without_peeking(self, row: Row, seed: int) -> dict[ScoreName, float]:
         """What an oracle row is to be held against: the median grid point, and the last checkpoint of its fits."""
         target = self._study.target
-        assert isinstance(target, TrainedTarget)
+        assert isinstance(target, FoldTarget)
         truth, scores = np.concatenate([self._study.labels[split.test] for split in row.task.splits]), {}
         for point in row.variant.grid:
             jobs = (self.selection.job(row.variant, point, split, seed) for split in row.task.splits)

@@ -13,7 +13,7 @@ from merbench.core.experiment.folds import Split
 from merbench.core.experiment.pipeline import Pipeline
 from merbench.core.experiment.study import Row
 from merbench.core.experiment.variants import Variant
-from merbench.core.targets.base import TrainedTarget
+from merbench.core.targets.base import FoldTarget
 
 # The labels that a job predicts, in the order of the dataset.
 Predicted = Callable[[FoldJob], Array]
@@ -65,7 +65,7 @@ class Selection:
     def choose(self, row: Row, predicted: Predicted) -> None:
         """Make a row's choices, once its trials have run. The first of equals wins."""
         variant, target = row.variant, self._study.target
-        assert isinstance(target, TrainedTarget)
+        assert isinstance(target, FoldTarget)
         metric = target.ranks_one_fold_by if variant.rule == "oracle-per-fold" else target.ranks_by
 
         def score(point: str, splits: Sequence[Split], seed: int) -> float:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from merbench.core.data.clips import Array
-from merbench.core.targets.base import TrainedTarget
+from merbench.core.targets.base import FoldTarget
 from merbench.core.targets.classes import CLASSES
 
 if TYPE_CHECKING:
@@ -32,10 +32,10 @@ class Tally:
 
     counts: Array
     random: bool = False
-    target: TrainedTarget = CLASSES
+    target: FoldTarget = CLASSES
 
     @classmethod
-    def of(cls, predictions: pd.DataFrame, target: TrainedTarget = CLASSES, *, random: bool = False) -> Tally:
+    def of(cls, predictions: pd.DataFrame, target: FoldTarget = CLASSES, *, random: bool = False) -> Tally:
         """From the columns person, label, prediction and seed. Every seed lists the same clips in the same order."""
         people, labels, guesses = (
             predictions[column].to_numpy(dtype=str) for column in ("person", "label", "prediction")
@@ -44,7 +44,7 @@ class Tally:
 
     @classmethod
     def of_arrays(
-        cls, people: Array, labels: Array, guesses: Array, seed: Array, target: TrainedTarget, *, random: bool = False
+        cls, people: Array, labels: Array, guesses: Array, seed: Array, target: FoldTarget, *, random: bool = False
     ) -> Tally:
         """The seeds follow one another."""
         seeds, seed = np.unique(seed, return_inverse=True)

@@ -29,21 +29,15 @@ from merbench.core.experiment.variant_checks import (
     with_fallback_spotter,
 )
 from merbench.core.experiment.variants import Variant
+from merbench.core.experiment.video_checks import check_training_side, learns, target_of_videos
 from merbench.core.experiment.views import View, samples_of_view
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import ProtocolTraits
 from merbench.core.targets.base import Target, TrainedTarget
-from merbench.core.targets.known import TARGETS, target_of_labels
+from merbench.core.targets.intervals import Intervals
+from merbench.core.targets.known import target_of_labels, target_of_protocol
 
 MAX_FITS = 10_000_000
-
-
-def protocol_of(resolver: Resolver) -> tuple[Stage[ProtocolTraits], Target]:
-    """Give the protocol, and the target that it evaluates."""
-    with essential("protocol"):
-        choice = resolver.experiment.protocol
-        protocol = resolver.stage("protocol", choice) if choice else resolver.default("protocol")
-    return protocol, TARGETS[protocol.traits.evaluates]
 
 
 def study_of(
@@ -72,7 +66,7 @@ def study_of(
         if not experiment.variants:
             raise InputError("pipelines: add at least one table, headed [pipelines.NAME]")
         variants = resolver.variants() if variants is None else variants
-        protocol, target = protocol_of(resolver)
+        protocol, target = resolver.protocol, target_of_protocol(resolver.protocol.traits)
         read = {part.view for variant in variants for pipeline in variant.pipelines() for part in pipeline.inputs}
         data = corpus_of(resolver, target, read)
         data.raise_problems()
@@ -81,11 +75,14 @@ def study_of(
                 target = target_of_labels([sample for sample in data.samples if sample.role != "pretrain"])
         with essential("protocol"):
             samples, tasks, unused = _folded(data.samples, None if whole else protocol)
+        if isinstance(target, Intervals):
+            with located("datasets"):
+                target = target_of_videos(target, samples)
         views = {"": samples} | _other_views(samples, data, target)
         variants = suited_variants(variants, views, data, target, resolver, until=until)
         check_defaults(experiment, variants)
         check_needs(variants, data, views)
-        for own in views.values():
+        for own in () if target.on_videos else views.values():
             _check_lengths(own)
         _check_size(variants, tasks, len(experiment.seeds))
         left_out = data.left_out | ({"The protocol puts them in no fold": unused} if unused else {})
@@ -99,13 +96,18 @@ def study_of(
         known = {
             name: View(own, contents_of(own, data, name, resolver.prints, progress)) for name, own in views.items()
         }
-        copies = _copies(known, tasks, resolver, progress)
+        learners = [own for own in variants if not target.on_videos or learns(own)]
+        copies = _copies(known, tasks if learners else [], resolver, progress)
         notes += [*data.departures(), *corpus.remarks(samples)]
         study = Study(experiment, data, protocol, target, known, copies, tasks, variants, notes, left_out)
         splits = [split for task in tasks for split in task.splits]
         with located("datasets"):
             for split in splits:
                 copies.check(split, samples)
+        if isinstance(target, Intervals) and learners:
+            with located(f"pipelines.{learners[0].pipeline}"):
+                for split in splits:
+                    check_training_side(split, samples, target)
         for variant in {variant.rule: variant for variant in variants}.values():
             with located(f"pipelines.{variant.pipeline}.tune"):
                 for split in splits:

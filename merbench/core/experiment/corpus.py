@@ -15,6 +15,7 @@ from merbench.core.data.errors import InputError, count, located, some, suggest
 from merbench.core.data.identity import name_key, natural_order
 from merbench.core.data.samples import Lazy, Role, Sample
 from merbench.core.experiment.clip_lengths import long_clip_notes
+from merbench.core.experiment.events import with_checked_events
 from merbench.core.experiment.sample_names import in_one_spelling, with_doubts
 from merbench.core.methods import contracts
 from merbench.core.methods.declarations import accepts
@@ -201,7 +202,8 @@ def listed(stage: Stage[DatasetTraits], *, videos: bool) -> tuple[list[Sample], 
         samples = list((dataset.videos if videos else dataset.samples)(**takes_context))
         published = dict(dataset.published()) if stage.traits.has_published and not videos else {}
     with stage.blamed():
-        return [checked(sample) for sample in samples], published
+        samples = list(map(checked, samples))
+        return list(map(with_checked_events, samples)) if videos else samples, published
 
 
 def _excluded(found: list[Sample], source: Source, table: str) -> list[Sample]:

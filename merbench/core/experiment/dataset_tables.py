@@ -13,7 +13,7 @@ from merbench.core.experiment.schema import DatasetOptions
 from merbench.core.methods.parameters import REQUIRED, Parameter, parameters_of
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import DatasetTraits
-from merbench.core.targets.base import Target, TrainedTarget
+from merbench.core.targets.base import FoldTarget, Target
 
 
 def corpus_of(resolver: Resolver, target: Target, views: Collection[str] = ()) -> corpus.Corpus:
@@ -25,8 +25,10 @@ def corpus_of(resolver: Resolver, target: Target, views: Collection[str] = ()) -
                 absent.append(name)
                 continue
             sources[name] = _source(name, choice, resolver, views)
-            if sources[name].role != "test" and not isinstance(target, TrainedTarget):
+            if sources[name].role != "test" and not isinstance(target, FoldTarget):
                 raise InputError("role: this protocol trains nothing. Remove this key, or the dataset.")
+            if sources[name].role == "pretrain" and target.on_videos:
+                raise InputError('role: a spotter has no pretraining. Write role = "train".')
     if all(source.role != "test" for source in sources.values()):
         if absent:
             raise InputError(

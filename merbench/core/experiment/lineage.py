@@ -17,7 +17,7 @@ from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import Traits
 
 # The stages that could have learnt from labels. Weights for finding faces or flow hold none.
-LEARNING_KINDS = ("features", "augmenter", "adapter", "classifier")
+LEARNING_KINDS = ("spotter", "features", "augmenter", "adapter", "classifier")
 _ANYONE = "?"
 
 

@@ -33,8 +33,9 @@ def check_needs(variants: Iterable[Variant], data: Corpus, views: Mapping[str, S
             for part in pipeline.inputs:
                 # What an adapter makes of the features can't be foreseen.
                 provided = {"non-negative"} if pipeline.adapter or part.adapter else set()
+                whole = pipeline.spotting.slots() if pipeline.spotting else {}
                 own = {f"inputs.{part.name}.{slot}" if part.name else slot: s for slot, s in part.slots().items()}
-                for slot, stages in (*own.items(), *pipeline.slots().items()):
+                for slot, stages in (*whole.items(), *own.items(), *pipeline.slots().items()):
                     for stage in stages:
                         for need in sorted(stage.traits.needs - provided):
                             if clip := lacking(need, part.view):

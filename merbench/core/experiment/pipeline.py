@@ -23,6 +23,8 @@ from merbench.core.methods.traits import (
 Slots = dict[str, tuple[Stage[Traits], ...]]
 # The keys of a pipeline that are the defaults of its inputs.
 INHERITED = ("preprocess", "spotter", "flow", "postflow", "features", "view", "span")
+# Those of them that, for long videos, work on a whole video instead.
+ON_WHOLE_VIDEOS = ("preprocess", "spotter")
 _ALWAYS_LISTS = ("preprocess", "postflow", "adapter")
 
 
@@ -104,7 +106,8 @@ class Input:
 class Pipeline:
     """Each input gets the augmenters' extra fields. The pipeline's own `adapter` works on the joined inputs.
 
-    With a `threshold`, one of several labels is present where its score is above that.
+    With a `threshold`, one of several labels is present where its score is above that. For long videos, `spotting` has
+    the stages that work on a whole video, and the others work on each interval.
     """
 
     inputs: tuple[Input, ...] = (Input(),)
@@ -112,6 +115,12 @@ class Pipeline:
     adapter: tuple[Stage[AdapterTraits], ...] = ()
     classifier: Stage[ClassifierTraits] | None = None
     threshold: float | None = None
+    spotting: Input | None = None
+
+    @property
+    def has_chain(self) -> bool:
+        """Whether a classifier or an adapter names the classes."""
+        return bool(self.classifier or self.adapter)
 
     def slots(self) -> Slots:
         """The stages that belong to no one input."""
@@ -119,7 +128,7 @@ class Pipeline:
         return {slot: stages for slot, stages in slots.items() if stages}
 
     def stages(self) -> list[Stage[Traits]]:
-        parts = [*(part.slots() for part in self.inputs), self.slots()]
+        parts = [*(part.slots() for part in (self.spotting, *self.inputs) if part), self.slots()]
         return [stage for slots in parts for stages in slots.values() for stage in stages]
 
     def pipelines(self) -> Iterator[Pipeline]:
@@ -137,10 +146,11 @@ class Pipeline:
     def describe(self) -> dict[str, Any]:
         """With every parameter, in the form of the experiment file."""
         threshold = {} if self.threshold is None else {"threshold": self.threshold}
+        whole = self.spotting.slots() if self.spotting else {}
         if self.inputs[0].name:
             inputs = {part.name: _described(part.slots()) | part.details() for part in self.inputs}
-            return {"inputs": inputs} | _described(self.slots()) | threshold
-        return _described(self.inputs[0].slots() | self.slots()) | self.inputs[0].details() | threshold
+            return {"inputs": inputs} | _described(whole | self.slots()) | threshold
+        return _described(whole | self.inputs[0].slots() | self.slots()) | self.inputs[0].details() | threshold
 
 
 def _listed(stage: Stage[Traits] | None) -> tuple[Stage[Traits], ...]:

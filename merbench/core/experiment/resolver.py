@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from merbench.core.cache.fingerprints import Fingerprinter
-from merbench.core.data.errors import InputError, MethodError, located
+from merbench.core.data.errors import InputError, MethodError, essential, located
 from merbench.core.experiment.choices import SLOTS, Choice
 from merbench.core.experiment.ensembles import with_ensembles
 from merbench.core.experiment.grids import Point
-from merbench.core.experiment.pipeline import INHERITED, Input, Pipeline
+from merbench.core.experiment.pipeline import INHERITED, ON_WHOLE_VIDEOS, Input, Pipeline
 from merbench.core.experiment.points import applied
 from merbench.core.experiment.reading import Experiment, VariantTable
 from merbench.core.experiment.schema import InputTable, PipelineTable
@@ -17,7 +18,7 @@ from merbench.core.experiment.variants import Variant
 from merbench.core.methods.parameters import defaults_of, parameters_of
 from merbench.core.methods.registry import Entry, Registry
 from merbench.core.methods.stage import Stage
-from merbench.core.methods.traits import earlier_defaults
+from merbench.core.methods.traits import ProtocolTraits, earlier_defaults
 
 
 class Resolver:
@@ -50,12 +51,23 @@ class Resolver:
         """Give the method of that kind for an experiment that names none."""
         if kind == "spotter" and self.experiment.default_spotter:
             with located("default_spotter"):
-                return self.stage(kind, self.experiment.default_spotter)
+                if not (spotter := self.stage(kind, self.experiment.default_spotter)).traits.finds_apex:
+                    raise InputError(f'"{spotter.name}" finds intervals in long videos, and an apex is needed here')
+                return spotter
         return self.stage(kind, Choice(self.registry.defaults[kind]))
+
+    @cached_property
+    def protocol(self) -> Stage[ProtocolTraits]:
+        """The experiment's protocol."""
+        with essential("protocol"):
+            choice = self.experiment.protocol
+            return self.stage("protocol", choice) if choice else self.default("protocol")
 
     def variants(self) -> list[Variant]:
         """Configure every row's pipelines, in the order of the file."""
-        tables = self.experiment.variants
+        tables, spots = self.experiment.variants, self.protocol.traits.overlap is not None
+        if spots and (ensemble := next((own for own in tables if own.table.is_ensemble), None)):
+            raise InputError(f"pipelines.{ensemble.pipeline}.ensemble: intervals have no mean. Remove this pipeline.")
         return with_ensembles(tables, {own: self._variant(own) for own in tables if not own.table.is_ensemble})
 
     def _former_defaults(self, entry: Entry) -> dict[str, Any]:
@@ -92,6 +104,10 @@ class Resolver:
                 ("classifier", table.classifier),
             )
         )
+        spotting = None
+        if self.protocol.traits.overlap is not None:
+            whole = {slot: self._steps(where, slot, dict(table)[slot]) for slot in ON_WHOLE_VIDEOS}
+            spotting, table = Input.of(whole, view=table.view), table.model_copy(update=dict.fromkeys(whole, ()))
         inputs: list[Input] = []
         for name, given in (table.inputs or {"": InputTable()}).items():
             exact = own.complete or "postflow" in point or f"inputs.{name}.postflow" in point
@@ -101,7 +117,9 @@ class Resolver:
         if len(inputs) > 1 and classifier and classifier[0].traits.consumes == "inputs":
             # Nothing is joined then, so the pipeline's adapter works on each input.
             inputs, adapter = [replace(part, adapter=part.adapter + adapter) for part in inputs], ()
-        return Pipeline(tuple(inputs), augmenter, adapter, classifier[0] if classifier else None, table.threshold)
+        return Pipeline(
+            tuple(inputs), augmenter, adapter, classifier[0] if classifier else None, table.threshold, spotting
+        )
 
     def _inputs(
         self, where: str, name: str, given: InputTable, table: PipelineTable, *, exact_postflow: bool

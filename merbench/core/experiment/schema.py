@@ -20,7 +20,7 @@ MAX_SEEDS = 1000
 MAX_TIMEOUT = 4_000_000
 
 Span = Literal["onset-apex", "apex-offset", "onset-offset"]
-Kept = Literal["models", "embeddings"]
+Kept = Literal["models", "embeddings", "submission"]
 
 
 def folder_name(name: Any) -> str:

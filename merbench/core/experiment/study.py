@@ -69,7 +69,7 @@ class Study:
 
     @cached_property
     def labels(self) -> Array:
-        return np.array([sample.label for sample in self.samples])
+        return np.array(list(map(self.target.label_of, self.samples)))
 
     @cached_property
     def synthetic(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from merbench.core.data.errors import InputError, suggest
 from merbench.core.experiment.choices import SLOTS
-from merbench.core.experiment.pipeline import INHERITED, Input, Pipeline
+from merbench.core.experiment.pipeline import INHERITED, ON_WHOLE_VIDEOS, Input, Pipeline
 from merbench.core.experiment.schema import PipelineTable
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import ExtractorTraits, LearnerTraits, PreprocessorTraits, Traits
@@ -44,9 +44,7 @@ def suited(
     inputs = []
     for part in pipeline.inputs:
         try:
-            if part.view not in forms:
-                advice = suggest(part.view, filter(None, forms))
-                raise InputError(f'view: no dataset has a view "{part.view}". {advice} Add it under `views` there.')
+            check_steps(part, forms)
             inputs.append(_suited_input(part, forms[part.view], target, postflow[part.view], until))
         except InputError as error:
             raise InputError(f"inputs.{part.name}.{error}" if part.name else str(error)) from None
@@ -56,7 +54,7 @@ def suited(
         if unused := [*pipeline.slots(), *(key for key, given in others.items() if given)]:
             raise InputError(f"{unused[0]}: this protocol scores {target.scored}. Remove this stage.")
     elif until == "predictions" and not (pipeline.classifier or pipeline.adapter):
-        raise _missing("classifier", "nothing predicts")
+        raise missing("classifier", "nothing predicts")
     elif until != "clips":
         _check_augmenters(pipeline, forms)
         _check_mirror(pipeline, postflow)
@@ -74,9 +72,9 @@ def check_keys_reach_an_input(table: PipelineTable, pipelines: Sequence[Pipeline
         Those at the points of its sweep and its tune. A command for one variant has only some.
     """
     inputs = [part for pipeline in pipelines for part in pipeline.inputs]
-    if len(pipelines) < table.sweep.size * table.tune.size or not all(part.name for part in inputs):
+    if len(pipelines) < max(table.sweep.size * table.tune.size, 1) or not all(part.name for part in inputs):
         return
-    for slot in INHERITED:
+    for slot in (own for own in INHERITED if not (pipelines[0].spotting and own in ON_WHOLE_VIDEOS)):
         havers = [part for part in inputs if slot in part.slots() | part.details()]
         searched = sorted(key for key in table.sweep.keys | table.tune.keys if key.partition(".")[0] == slot)
         if searched and not any(slot in part.inherited for part in havers):
@@ -91,18 +89,22 @@ def check_savable(pipeline: Pipeline) -> None:
     """Refuse a pipeline that can't be saved as a model."""
     if pipeline.transductive:
         raise InputError("a transductive adapter needs all the test clips at once, so it can't be saved")
-    if pipeline.classifier is None:
+    if pipeline.classifier is None and (pipeline.adapter or not pipeline.spotting):
         raise InputError("a model needs a classifier")
+    spotter = pipeline.spotting and pipeline.spotting.spotter
     extractors = [part.features for part in pipeline.inputs if part.features and part.features.traits.learns]
-    learners: list[Stage[LearnerTraits]] = [*extractors, *pipeline.adapters, pipeline.classifier]
+    learners: list[Stage[LearnerTraits]] = [*extractors, *pipeline.adapters]
+    learners += filter(None, [spotter if spotter and spotter.traits.learns else None, pipeline.classifier])
     for stage in learners:
         if lacking := [f"{call}()" for call in stage.traits.lacks_for_saving]:
             raise InputError(f"{stage.title} can't be saved, since it has no {' or '.join(lacking)}")
 
 
-def _suited_input(
-    part: Input, form: str, target: Target, postflow: Sequence[Stage[PreprocessorTraits]], until: Until
-) -> Input:
+def check_steps(part: Input, forms: Mapping[str, str]) -> None:
+    """Refuse a view that isn't among the `forms`, and a step that is listed under the wrong key."""
+    if part.view not in forms:
+        advice = suggest(part.view, filter(None, forms))
+        raise InputError(f'view: no dataset has a view "{part.view}". {advice} Add it under `views` there.')
     for slot, stages, wanted, other in (
         ("preprocess", part.preprocess, "clip", "postflow"),
         ("postflow", part.postflow, "flow", "preprocess"),
@@ -110,10 +112,37 @@ def _suited_input(
         for stage in stages:
             if stage.traits.consumes != wanted:
                 raise InputError(f'{slot}: "{stage.name}" works on a {stage.traits.consumes}. List it under {other}.')
-    if target.on_videos and part.spotter and not part.spotter.traits.finds_intervals:
-        raise InputError(f'spotter: "{part.spotter.name}" finds an apex, and this protocol needs intervals()')
+
+
+def check_spotter_of_videos(part: Input, form: str) -> None:
+    """Refuse a spotter that can't take long videos of that `form`."""
+    assert part.spotter
+    name, traits, held = part.spotter.name, part.spotter.traits, "clip" if form == "clip" else "scores"
+    if not traits.finds_intervals:
+        raise InputError(f'spotter: "{name}" finds an apex, and this protocol needs intervals()')
+    if traits.consumes not in (None, held):
+        wanted, there = ("frames", "scores") if held == "scores" else ("a score for each frame", "frames")
+        raise InputError(f'spotter: "{name}" needs {wanted}, and the data holds {there} (merbench list spotter)')
+    if part.preprocess and held == "scores":
+        raise InputError("preprocess: the data holds scores, and no frames. Remove this stage.")
+
+
+def _suited_input(
+    part: Input, form: str, target: Target, postflow: Sequence[Stage[PreprocessorTraits]], until: Until
+) -> Input:
+    if target.on_videos and part.spotter:
+        check_spotter_of_videos(part, form)
+        if part.spotter.traits.learns:
+            raise InputError(
+                f'spotter: "{part.spotter.name}" learns, and a protocol with its own measure() can\'t train'
+            )
+    elif part.spotter and not part.spotter.traits.finds_apex:
+        raise InputError(
+            f'spotter: "{part.spotter.name}" finds intervals in long videos, and an apex is needed here. Choose '
+            'another, or the protocol "interval-spotting" or "spot-then-recognise".'
+        )
     if isinstance(target, MeasuredTarget) and target.stage not in part.slots():
-        raise _missing(target.stage, f"this protocol scores {target.scored}")
+        raise missing(target.stage, f"this protocol scores {target.scored}")
     dropped: dict[str, Any] = {}
     for key, reason in _useless(part, form, target):
         if key in part.inherited and key != "features":
@@ -123,13 +152,13 @@ def _suited_input(
     part = replace(part, **dropped)
     if not isinstance(target, MeasuredTarget) and form != "features" and until != "clips":
         if part.features is None:
-            raise _missing("features", f"the data holds {_CONTENT[form]}")
+            raise missing("features", f"the data holds {_CONTENT[form]}")
         if form == "flow" and part.consumes != "flow":
             raise InputError(
                 f'features: "{part.features.name}" needs frames, and the data holds flow. Choose one that takes a flow.'
             )
         if form == "clip" and part.consumes != "clip" and part.flow is None:
-            raise _missing("flow", f'"{part.features.name}" reads flow, and the data holds frames')
+            raise missing("flow", f'"{part.features.name}" reads flow, and the data holds frames')
     if part.exact_postflow or part.consumes == "clip":
         return part
     lacking = [step for step in postflow if step.name not in (own.name for own in part.postflow)]
@@ -143,6 +172,8 @@ def _useless(part: Input, form: str, target: Target) -> Iterator[tuple[str, str]
         for key in (*target.unused, *later, "span"):
             if (target.stage, key) != ("flow", "postflow"):
                 yield key, f"this protocol scores {target.scored}"
+    if target.on_videos:
+        return
     if form == "flow":
         yield from ((key, "the data holds flow, and no frames") for key in ("preprocess", "spotter", "flow"))
         yield "span", "the data holds one flow for each clip. Another is read through a `view`"
@@ -199,7 +230,7 @@ def _check_labels(pipeline: Pipeline, target: Target, until: Until) -> None:
         )
     check_takes_several_labels(replace(pipeline, classifier=None).stages(), target.noun)
     if until == "predictions" and not pipeline.classifier:
-        raise _missing("classifier", f"an adapter predicts no {target.noun}")
+        raise missing("classifier", f"an adapter predicts no {target.noun}")
     if pipeline.threshold is not None and pipeline.classifier and not pipeline.classifier.traits.scorer:
         raise InputError(f'threshold: "{pipeline.classifier.name}" has no predict_scores(X) to hold against it')
 
@@ -221,5 +252,6 @@ def _check_mirror(pipeline: Pipeline, postflow: Mapping[str, Sequence[Stage[Prep
             )
 
 
-def _missing(slot: str, reason: str) -> InputError:
+def missing(slot: str, reason: str) -> InputError:
+    """Give the error for a stage that must be there."""
     return InputError(f'{slot}: {reason}. Add {slot} = "NAME" (merbench list {SLOTS[slot]}).')

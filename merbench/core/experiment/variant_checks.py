@@ -23,7 +23,9 @@ from merbench.core.experiment.suitability import (
     suited,
 )
 from merbench.core.experiment.variants import Variant, changed
-from merbench.core.targets.base import Target, TrainedTarget
+from merbench.core.experiment.video_checks import suited_to_videos
+from merbench.core.targets.base import FoldTarget, Target
+from merbench.core.targets.intervals import Intervals, NamedIntervals
 from merbench.core.targets.known import target_of_labels
 
 
@@ -49,15 +51,19 @@ def suited_variants(
             for view in views
         }
 
+    apex_spotter = resolver.default("spotter") if isinstance(target, NamedIntervals) else None
+
     def checked(variant: Variant, pipeline: Pipeline) -> Pipeline:
         try:
+            if isinstance(target, Intervals):
+                return suited_to_videos(pipeline, forms, target, apex_spotter)
             return suited(pipeline, forms, target, steps, until)
         except InputError as error:
             raise InputError(f"pipelines.{variant.pipeline}.{error}") from None
 
     for variant in variants:
         where = f"pipelines.{variant.pipeline}"
-        if not isinstance(target, TrainedTarget) and variant.rule != "fixed":
+        if not isinstance(target, FoldTarget) and variant.rule != "fixed":
             raise InputError(f"{where}.tune: this protocol trains nothing, so nothing can be tuned. Use sweep.")
         with located(f"{where}.keep"):
             _check_kept(variant, target)
@@ -75,8 +81,10 @@ def check_defaults(experiment: Experiment, variants: list[Variant]) -> None:
 
 
 def _check_kept(variant: Variant, target: Target) -> None:
-    if variant.keep and not isinstance(target, TrainedTarget):
+    if variant.keep and not isinstance(target, FoldTarget):
         raise InputError("this protocol trains nothing, so there is nothing to keep")
+    if (other := "embeddings" if target.on_videos else "submission") in variant.keep:
+        raise InputError(f'"{other}" is for a protocol on {"clips" if target.on_videos else "long videos"}. Remove it.')
     if "embeddings" in variant.keep and variant.members:
         raise InputError("an ensemble has no embeddings. Keep those of its members.")
     for pipeline in variant.pipelines() if "models" in variant.keep else ():

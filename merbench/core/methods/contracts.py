@@ -1,13 +1,15 @@
 """Checks what each stage returns, so that a mistake is blamed on its author and not on the stage after it."""
 
+import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from merbench.core.data.clips import Array, Clip, Flow
 from merbench.core.data.errors import InputError
+from merbench.core.data.intervals import Interval
 from merbench.core.methods.interfaces import Adapted
 
 
@@ -74,11 +76,38 @@ def apex(value: Any, length: int) -> int:
     return int(value)
 
 
-def intervals(value: Any, length: int) -> Array:
-    pairs = finite_array(list(value) or np.empty((0, 2), int), "the intervals", kinds="iu")
-    if pairs.shape[1:] != (2,) or ((pairs < 0) | (pairs >= length)).any() or (pairs[:, 0] > pairs[:, 1]).any():
-        raise InvalidOutput(f"each interval must be a first and a last index, from 0 to {length - 1}")
-    return pairs
+def intervals(value: Any, length: int | None, classes: Sequence[str] = ()) -> list[Interval]:
+    """Give them with plain whole numbers. Ready-made scores have no known `length`."""
+    if not isinstance(value, Iterable):
+        raise InvalidOutput(f"intervals() must return a list, also an empty one, not {type(value).__name__}")
+    given, last = list(value), math.inf if length is None else length - 1
+    pairs = finite_array(given or np.empty((0, 2), int), "the intervals")
+    wrong = pairs if pairs.shape[1:] != (2,) or pairs.dtype.kind not in "iu" else [
+        pair for pair in pairs if not 0 <= pair[0] <= pair[1] <= last
+    ]  # fmt: skip
+    if len(wrong):
+        raise InvalidOutput(
+            f"each interval must be a first and a last index: whole numbers from 0 {f'to {last}' if length else 'up'}. "
+            f"One is {wrong[0].tolist()}."
+        )
+    found = [Interval.of(own).replace(onset=a, offset=b) for own, (a, b) in zip(given, pairs.tolist(), strict=True)]
+    for own in found:
+        if own.apex is not None and not (
+            isinstance(own.apex, numbers.Integral) and own.onset <= own.apex <= own.offset
+        ):
+            raise InvalidOutput(f"an apex must be the index of one of its interval's frames, and one is {own!r}")
+        if unknown := {own.label, *own.scores} - {"", *classes}:
+            raise InvalidOutput(
+                f'an interval has the class "{min(unknown)}", and the training side has {list(classes)}'
+            )
+        finite_array([own.strength or 0, *own.scores.values()], "an interval's strength or scores")
+    return found
+
+
+def arrays(value: Any, what: str) -> Array | dict[str, Array]:
+    if isinstance(value, Mapping):
+        return {str(name): finite_array(own, f'"{name}" of {what}') for name, own in value.items()}
+    return finite_array(value, f"the result of {what}")
 
 
 def features(value: Any) -> Array:

@@ -42,22 +42,32 @@ class Method:
 
 
 class Kind(NamedTuple):
-    """A kind of method: its hook, what messages call it, and what its classes must offer."""
+    """A kind of method: its hook, what messages call it, and the interfaces of which its classes must have one."""
 
     hook: str
     noun: str
     interface: type
+    other_interface: type | None = None
 
     @property
     def calls(self) -> tuple[str, ...]:
-        """The names of the methods that the interface requires."""
-        return tuple(name for name in vars(self.interface) if not name.startswith("_"))
+        """The names of the methods in its interfaces."""
+        return tuple(name for own in self._interfaces() for name in own)
+
+    def lacking(self, target: type) -> str | None:
+        """Name a method of the first interface that a class lacks, unless it has all of either."""
+        lacks = [[name for name in own if not hasattr(target, name)] for own in self._interfaces()]
+        return lacks[0][0] if all(lacks) else None
+
+    def _interfaces(self) -> list[list[str]]:
+        given = filter(None, (self.interface, self.other_interface))
+        return [[name for name in vars(interface) if not name.startswith("_")] for interface in given]
 
 
 KINDS = {
     "dataset": Kind("merbench_datasets", "dataset", interfaces.Dataset),
     "preprocess": Kind("merbench_preprocessors", "preprocessor", interfaces.Preprocessor),
-    "spotter": Kind("merbench_spotters", "spotter", interfaces.Spotter),
+    "spotter": Kind("merbench_spotters", "spotter", interfaces.Spotter, interfaces.IntervalSpotter),
     "flow": Kind("merbench_flow_estimators", "flow estimator", interfaces.FlowEstimator),
     "features": Kind("merbench_feature_extractors", "feature extractor", interfaces.FeatureExtractor),
     "augmenter": Kind("merbench_augmenters", "augmenter", interfaces.Augmenter),
@@ -80,7 +90,7 @@ class Hooks(Protocol):
 
     @hookspec
     def merbench_spotters(self) -> Iterable[Method]:
-        """Spotters: ``spot(clip)`` returns the index of the apex frame."""
+        """Spotters: ``spot(clip)`` returns the index of the apex, and ``intervals(video)`` a long video's events."""
 
     @hookspec
     def merbench_flow_estimators(self) -> Iterable[Method]:

@@ -92,6 +92,22 @@ class Spotter(typing.Protocol):
         """
 
 
+class IntervalSpotter(typing.Protocol):
+    """Finds the expressions in a long video. It is offered as a spotter.
+
+    With ``fit(videos, intervals)`` it learns in each fold. docs/long-videos.md has its other optional steps.
+    """
+
+    def intervals(self, video: Any, /) -> Iterable[Sequence[float]]:
+        """Return the first and the last frame of each, as indices. An `Interval` can say more.
+
+        Parameters
+        ----------
+        video : Clip, or what the spotter's step before has made of it
+            Its frames are grey unless the class declares ``colour = True``.
+        """
+
+
 class FlowEstimator(typing.Protocol):
     """Measures the motion between two frames."""
 

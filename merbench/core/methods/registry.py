@@ -78,11 +78,8 @@ class Entry:
                 raise MethodError(message, traceback.format_exc()) from None
         if not isinstance(target, type):
             raise MethodError(f"{self.title}: its target {self.method.target} is not a class")
-        for call in KINDS[self.kind].calls:
-            if not hasattr(target, call):
-                raise MethodError(
-                    f"{self.title}: {target.__name__} has no method {call}(). Is it under the right hook?"
-                )
+        if call := KINDS[self.kind].lacking(target):
+            raise MethodError(f"{self.title}: {target.__name__} has no method {call}(). Is it under the right hook?")
         if inside_a_method():
             self._note_use(target)
         return target

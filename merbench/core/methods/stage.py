@@ -24,9 +24,9 @@ from merbench.core.methods.hookspecs import KINDS
 from merbench.core.methods.isolation.memory import undone
 from merbench.core.methods.isolation.watching import Watched
 from merbench.core.methods.parameters import checked_arguments, parameters_of, plain
-from merbench.core.methods.registry import Entry, Provider
+from merbench.core.methods.registry import BUILT_IN, Entry, Provider
 from merbench.core.methods.timeouts import interrupted_after
-from merbench.core.methods.traits import ClassifierTraits, Traits, traits_of
+from merbench.core.methods.traits import ClassifierTraits, SpotterTraits, Traits, traits_of
 
 T = TypeVar("T", bound=Traits, covariant=True)
 
@@ -35,7 +35,9 @@ T = TypeVar("T", bound=Traits, covariant=True)
 class Stage(Generic[T]):
     """Two stages are equal when their code, their parameters and the files that those name are.
 
-    Those of one `family` differ in their staged parameter alone, so one fit serves them all.
+    Those of one `family` differ in their staged parameter alone, or in a spotter's decision parameters, so one fit
+    serves them all. A spotter's `preparation` is the stage of its prepare_video(), whose key lacks the parameters that
+    it leaves `unread`.
     """
 
     key: str
@@ -52,6 +54,8 @@ class Stage(Generic[T]):
     plugin: Path | None = field(compare=False, default=None)
     files: tuple[Path, ...] = field(compare=False, default=())
     models: tuple[PretrainedModel, ...] = field(compare=False, default=())
+    preparation: Stage[T] | None = field(compare=False, default=None)
+    unread: tuple[str, ...] = field(compare=False, default=())
 
     @classmethod
     def configure(
@@ -87,6 +91,9 @@ class Stage(Generic[T]):
                 traits = traits_of(entry.kind, instance, names)
             except WrongDeclaration as error:
                 raise MethodError(f"{entry.title}: {error}") from None
+        if isinstance(traits, SpotterTraits):
+            with entered(entry.plugin):
+                return _in_steps(replace(stage, traits=traits), instance, values, prints)
         if not isinstance(traits, ClassifierTraits) or traits.staged is None:
             return replace(stage, traits=traits)
         if traits.staged not in values:
@@ -146,3 +153,25 @@ class Stage(Generic[T]):
 
     def describe(self) -> dict[str, Any]:
         return {"use": self.name, **self.settings}
+
+
+def _in_steps(stage: Stage[SpotterTraits], instance: Any, values: dict[str, Any], prints: Fingerprinter) -> Stage[Any]:
+    """Give a spotter with the keys by which its steps are shared."""
+    traits, decisions = stage.traits, stage.traits.decision_parameters
+    for name in (*decisions, *(traits.preparation_parameters or ())):
+        if name not in values or name not in getattr(instance, "__dict__", ()):
+            raise MethodError(f"{stage.title}: it declares {name!r}, which must be a parameter and an attribute")
+    fitted = {name: value for name, value in values.items() if name not in decisions}
+    if traits.learns and decisions:
+        stage = replace(stage, family=make_key("family", stage.code.digest, prints.of(fitted).digest))
+    if not traits.prepares:
+        return stage
+    read = fitted if traits.preparation_parameters is None else traits.preparation_parameters
+    # Only of built-in methods is it certain that a subclass which inherits the step does the same in it.
+    owner = next(own for own in stage.target.__mro__ if "prepare_video" in vars(own))
+    code = prints.code(owner) if stage.provider == BUILT_IN else stage.code
+    found = prints.of({name: values[name] for name in sorted(read)})
+    key = make_key("preparation", Code.joined([code, *found.codes]).digest, found.digest, traits.colour)
+    uses = traits.uses if traits.prepares_with_context else frozenset()
+    unread = tuple(name for name in values if name not in read)
+    return replace(stage, preparation=replace(stage, key=key, traits=replace(traits, uses=uses), unread=unread))

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Set
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from merbench.core.data.context import USES
 from merbench.core.methods.declarations import Declarations, WrongDeclaration
 from merbench.core.methods.hookspecs import KINDS
 
-Evaluated = Literal["classifier", "spotter", "flow", "intervals"]
+Evaluated = Literal["classifier", "spotter", "flow", "intervals", "named-intervals"]
 Need = Literal["landmarks", "colour", "non-negative"]
 Shape = tuple[int, ...]
 
@@ -80,23 +80,6 @@ class PreprocessorTraits(Traits):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpotterTraits(Traits):
-    """A `baseline` looks at no frame."""
-
-    colour: bool
-    baseline: bool
-    finds_intervals: bool
-
-    @classmethod
-    def read(cls, declared: Declarations) -> dict[str, Any]:
-        return {
-            "colour": declared.flag("colour"),
-            "baseline": declared.flag("baseline"),
-            "finds_intervals": declared.offers("intervals"),
-        }
-
-
-@dataclass(frozen=True, kw_only=True)
 class FlowTraits(Traits):
     """With `colour`, it gets RGB frames."""
 
@@ -119,6 +102,45 @@ class LearnerTraits(Traits):
         """Give those two fields, for a kind whose saved instances are asked through the method `answer`."""
         lacking = tuple(name for name in ("state", "load_state", answer) if not declared.offers(name))
         return {"has_state": declared.offers("state") or declared.offers("load_state"), "lacks_for_saving": lacking}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpotterTraits(LearnerTraits):
+    """A `baseline` looks at no frame. It `learns` if it has fit() and intervals().
+
+    Without `preparation_parameters`, prepare_video() may read all but the `decision_parameters`.
+    """
+
+    colour: bool
+    baseline: bool
+    consumes: Literal["clip", "scores"] | None
+    finds_apex: bool
+    finds_intervals: bool
+    prepares: bool
+    prepares_with_context: bool
+    learns: bool
+    scores_videos: bool
+    recognises: bool
+    preparation_parameters: tuple[str, ...] | None
+    decision_parameters: tuple[str, ...]
+
+    @classmethod
+    def read(cls, declared: Declarations) -> dict[str, Any]:
+        names = "a tuple of parameters' names"
+        return cls.saving(declared, "intervals") | {
+            "colour": declared.flag("colour"),
+            "baseline": declared.flag("baseline"),
+            "consumes": declared.value("consumes", Literal["clip", "scores"], None, "'clip' or 'scores'"),
+            "finds_apex": declared.offers("spot"),
+            "finds_intervals": declared.offers("intervals"),
+            "prepares": declared.offers("prepare_video"),
+            "prepares_with_context": declared.takes("prepare_video", "context"),
+            "learns": declared.offers("fit", "intervals"),
+            "scores_videos": declared.offers("score_video"),
+            "recognises": declared.flag("recognises"),
+            "preparation_parameters": declared.value("preparation_parameters", tuple[str, ...], None, names),
+            "decision_parameters": declared.value("decision_parameters", tuple[str, ...], (), names),
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,20 +241,31 @@ class ClassifierTraits(LearnerTraits):
 
 @dataclass(frozen=True, kw_only=True)
 class ProtocolTraits(Traits):
-    """`columns` maps the scores to show to "high" or "low". It is empty where the target's own are meant."""
+    """`columns` maps the scores to show to "high" or "low". It is empty where the target's own are meant.
+
+    One that leaves the matching of intervals to merbench has an `overlap`, and may name the `classes` to score.
+    """
 
     evaluates: Evaluated
     shares_people: bool
     columns: dict[str, str]
     task_groups: dict[str, list[str]]
     scores: bool
+    overlap: float | None
+    classes: tuple[str, ...]
 
     @classmethod
     def read(cls, declared: Declarations) -> dict[str, Any]:
-        evaluates = _one_of(declared, "evaluates", "classifier", "spotter", "flow", "intervals")
+        evaluates = _one_of(declared, "evaluates", *get_args(Evaluated))
         columns = declared.value("columns", dict[str, Literal["high", "low"]], {}, '"high" or "low" for each score')
         needed = {"measure": declared.offers("measure"), "score": declared.offers("score"), "columns": columns}
-        if evaluates != "classifier" and (missing := [name for name, there in needed.items() if not there]):
+        named = evaluates == "named-intervals"
+        matched = named or (evaluates == "intervals" and not needed["measure"])
+        if (
+            evaluates != "classifier"
+            and not matched
+            and (missing := [name for name, there in needed.items() if not there])
+        ):
             raise WrongDeclaration(f"it evaluates the {evaluates}, so it needs {' and '.join(missing)}")
         return {
             "evaluates": evaluates,
@@ -240,6 +273,8 @@ class ProtocolTraits(Traits):
             "columns": columns,
             "task_groups": declared.value("task_groups", dict[str, list[str]], {}, "a list of tasks for each name"),
             "scores": needed["score"],
+            "overlap": declared.value("overlap", float, 0.5, "a number") if matched else None,
+            "classes": declared.value("classes", tuple[str, ...], (), "a tuple of classes") if named else (),
         }
 
 
@@ -260,7 +295,8 @@ def traits_of(kind: str, instance: Any, names: Set[str] = frozenset()) -> Any:
     """Read the record of its kind from an instance, or raise `WrongDeclaration`. `names` are those in its code."""
     declared, record = Declarations(instance), _BY_KIND[kind]
     own = record.read(declared)
-    reports = any(declared.takes(call, "context") for call in (*KINDS[kind].calls, "fit", "transform"))
+    calls = (*KINDS[kind].calls, "fit", "transform", "prepare_video", "score_video")
+    reports = any(declared.takes(call, "context") for call in calls)
     # Inside a fold a stage may draw from a global generator, so there the seed counts unless it says otherwise.
     draws = record.works_in_folds or bool(names & _DRAWS) or declared.takes("__init__", "random_state")
     presumed = frozenset(USES if reports else ("seed",) if draws else ())

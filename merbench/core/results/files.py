@@ -15,7 +15,7 @@ from merbench.core.data.errors import InputError
 from merbench.core.experiment.selection_rules import is_oracle
 from merbench.core.results.folders import FileContent, ResultFolder
 from merbench.core.results.migrations import from_version_1
-from merbench.core.targets.base import Target, TrainedTarget
+from merbench.core.targets.base import FoldTarget, Target
 from merbench.core.targets.known import stored_target
 
 FORMAT_VERSION = 2
@@ -154,7 +154,7 @@ def unquoted(cell: str) -> str:
 
 
 def _read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
-    labelled = isinstance(stored_target(run), TrainedTarget)
+    labelled = isinstance(stored_target(run), FoldTarget)
     text = [column for column in _TEXT if labelled or column != "prediction"]
     blank = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in text}
     table = pd.read_csv(

@@ -157,7 +157,8 @@ def _trained_only(study: Study, task: Task) -> str:
     trained = {i for split in task.splits for i in (*split.train.tolist(), *split.pretrain.tolist())}
     tested = {i for split in task.splits for i in split.test.tolist()}
     samples = [study.samples[i] for i in trained - tested]
-    return clips_digest((s.source or s.dataset, s.subject or "", s.clip, s.label) for s in samples) if samples else ""
+    clips = [(s.source or s.dataset, s.subject or "", s.clip, study.target.label_of(s)) for s in samples]
+    return clips_digest(clips) if clips else ""
 
 
 def _task_groups(study: Study) -> dict[str, list[str]]:
@@ -205,7 +206,7 @@ def _data(study: Study) -> dict[str, Any]:
             "subjects": len({sample.subject for sample, _ in pairs} - {None}),
             "classes": dict(sorted(Counter(sample.label for sample, _ in pairs).items())),
             "fingerprint": make_key(
-                "data", [(s.id, s.label, plain(s.apex), content) for s, content in pairs]
+                "data", [(s.id, study.target.label_of(s), plain(s.apex), content) for s, content in pairs]
             ).partition("/")[2],
         }
         for dataset, pairs in members.items()

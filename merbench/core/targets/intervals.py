@@ -31,7 +31,7 @@ class MeasuredIntervals(MeasuredTarget):
     scored = "the spotter's output"
 
     def output(self, value: Any) -> Array:
-        return np.reshape(value, (-1, 2)).astype(float)
+        return np.reshape(value.intervals, (-1, 2)).astype(float)
 
     def example(self) -> Array:
         return np.array([[1.0, 3.0]])

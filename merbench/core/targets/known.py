@@ -6,6 +6,7 @@ from typing import Any
 from merbench.core.data.action_units import label_of
 from merbench.core.data.errors import InputError
 from merbench.core.data.samples import Sample
+from merbench.core.methods.traits import ProtocolTraits
 from merbench.core.targets.apex import Apex
 from merbench.core.targets.base import Target, TrainedTarget
 from merbench.core.targets.classes import CLASSES
@@ -17,6 +18,14 @@ from merbench.core.targets.units import ActionUnits
 TARGETS: dict[str, Target] = {
     target.name: target for target in (CLASSES, Apex(), FlowField(), MeasuredIntervals(), NamedIntervals())
 }
+
+
+def target_of_protocol(traits: ProtocolTraits) -> Target:
+    """Give what a protocol evaluates, before the data is known."""
+    if traits.overlap is None:
+        return TARGETS[traits.evaluates]
+    named = traits.evaluates == NamedIntervals.name
+    return NamedIntervals(traits.overlap, classes=traits.classes) if named else Intervals(traits.overlap)
 
 
 def target_of_labels(samples: Sequence[Sample]) -> TrainedTarget:

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from merbench.core.engine.fold_jobs import FoldJob
-from merbench.core.engine.graph import measured_node
 from merbench.core.engine.nodes.each_label import AllLabels, Threshold
+from merbench.core.engine.nodes.spotting import CollectIntervals
 from merbench.core.engine.planner import ClipPlan, Planner
 from merbench.core.evaluation.selection import Selection
 from merbench.core.experiment.checking import study_of
@@ -23,7 +23,8 @@ from merbench.core.workflows.timing import Timing
 class Plan:
     """`work` maps each sort of result to (how many are needed, how many are cached).
 
-    `seconds` is a rough time for the rest on one core, without the methods that are `untimed`.
+    `seconds` is a rough time for the rest on one core, without the methods that are `untimed`. `item` is what
+    the `clips` are called.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Plan:
     notes: list[str]
     seconds: float
     untimed: list[str]
+    item: str = "clip"
 
 
 def plan(experiment: Experiment, options: Options) -> Plan:
@@ -58,7 +60,8 @@ def plan(experiment: Experiment, options: Options) -> Plan:
     folds = sum(len(task.splits) for task in study.tasks)
     notes = [*options.registry.problems, *broken, *timing.errors, *study.notes]
     untimed = sorted(timing.untimed)
-    return Plan(experiment.name, study.synthetic, len(study.samples), folds, rows, work, notes, seconds, untimed)
+    sizes = len(study.samples), folds
+    return Plan(experiment.name, study.synthetic, *sizes, rows, work, notes, seconds, untimed, study.target.item)
 
 
 def _fits(session: Session) -> dict[Row, dict[str, FoldJob]]:
@@ -72,7 +75,9 @@ def _fits(session: Session) -> dict[Row, dict[str, FoldJob]]:
             queue += selection.trial_jobs(row)
             while queue:
                 job = queue.pop()
-                if not isinstance(job.node, AllLabels | Threshold):  # They only put other jobs' answers together.
+                if not isinstance(
+                    job.node, AllLabels | Threshold | CollectIntervals
+                ):  # They only put answers together.
                     fits[row][job.key] = job
                 queue += job.prerequisites()
     return fits
@@ -83,8 +88,7 @@ def _clip_plans(planner: Planner) -> list[ClipPlan]:
     for pipeline in dict.fromkeys(pipeline for variant in study.variants for pipeline in variant.pipelines()):
         for seed in study.experiment.seeds:
             if isinstance(study.target, MeasuredTarget):
-                (part,) = pipeline.inputs
-                plans.append(planner.clip_plan(measured_node(part, study.target), part.view, seed))
+                plans.append(planner.clip_plan(*planner.measured(pipeline), seed))
             else:
                 plans += planner.clip_plans(planner.graph(pipeline), seed)
     return list(dict.fromkeys(plans))

@@ -20,6 +20,7 @@ from merbench.core.experiment.pipeline import Input
 from merbench.core.experiment.reading import Experiment
 from merbench.core.methods.seeds import global_generators_kept
 from merbench.core.results.files import to_csv
+from merbench.core.targets.known import target_of_protocol
 from merbench.core.workflows.choosing import chosen, without_classifier
 from merbench.core.workflows.export_files import FEATURES, TABLE, ClipFiles, appearing, names_of, write_features
 from merbench.core.workflows.session import Options, Session
@@ -57,6 +58,8 @@ def export(
     if to.exists() and (single or not to.is_dir() or any(to.iterdir())):
         raise InputError(f"--to: {to} is there already. Name a new place, or remove that.")
     resolver = options.resolver(replace(without_classifier(experiment, *choices[:2]), seeds=experiment.seeds[:1]))
+    if target_of_protocol(resolver.protocol.traits).on_videos:
+        raise InputError("protocol: it takes long videos, and export writes clips. Remove it to export their events.")
     study = study_of(resolver, options.progress, whole=True, until="features" if stage == "features" else "clips")
     session, (row,) = Session(study, resolver, options), study.rows
     if row.variant.broken:

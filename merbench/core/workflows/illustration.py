@@ -12,7 +12,7 @@ from merbench.core.cache.store import Cache, Stored
 from merbench.core.data.clips import Array, Flow
 from merbench.core.data.context import Records
 from merbench.core.engine.clip_jobs import ClipJob
-from merbench.core.engine.graph import features_of, measured_node
+from merbench.core.engine.graph import features_of
 from merbench.core.engine.nodes.per_clip import EstimateFlow
 from merbench.core.engine.packing import unpack
 from merbench.core.engine.planner import Planner
@@ -84,8 +84,8 @@ def add_flow_pictures(outcomes: Sequence[Outcome], planner: Planner, cache: Cach
 def _first_flow(pipeline: Pipeline, planner: Planner) -> ClipJob | None:
     """The first flow that is estimated on the first clip."""
     target, seed = planner.study.target, planner.study.experiment.seeds[0]
-    for part in pipeline.inputs:
-        node = measured_node(part, target) if isinstance(target, MeasuredTarget) else features_of(part)
+    for part in () if target.on_videos else pipeline.inputs:
+        node = planner.measured(pipeline)[0] if isinstance(target, MeasuredTarget) else features_of(part)
         for flow in (own for own in node.walk() if isinstance(own, EstimateFlow)):
             return planner.first_clip(flow, part.view, seed)
     return None

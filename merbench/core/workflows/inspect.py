@@ -18,7 +18,7 @@ from merbench.core.engine.graph import clip_of, flow_of, frames_of
 from merbench.core.engine.nodes.per_clip import ClipSource, Start
 from merbench.core.engine.workspace import Workspace
 from merbench.core.experiment import corpus
-from merbench.core.experiment.checking import protocol_of, study_of
+from merbench.core.experiment.checking import study_of
 from merbench.core.experiment.contents import Content
 from merbench.core.experiment.dataset_tables import corpus_of
 from merbench.core.experiment.pipeline import Input
@@ -26,6 +26,7 @@ from merbench.core.experiment.reading import Experiment
 from merbench.core.experiment.resolver import Resolver
 from merbench.core.methods.registry import Registry
 from merbench.core.methods.seeds import global_generators_kept
+from merbench.core.targets.known import target_of_protocol
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,15 @@ class Inspector:
         self._resolver = Resolver(experiment, registry, Fingerprinter(self._cache))
         with located(experiment.source):
             self._variants = self._resolver.variants()
-            self._corpus = corpus_of(self._resolver, protocol_of(self._resolver)[1])
+            self._corpus = corpus_of(self._resolver, target := target_of_protocol(self._resolver.protocol.traits))
         pipelines = (pipeline for variant in self._variants for pipeline in variant.pipelines())
-        self._inputs = [part for pipeline in pipelines for part in pipeline.inputs if not part.view] or [Input()]
+        # A spotter of long videos need not find the apex that a preview shows.
+        parts = (
+            replace(part, spotter=None) if target.on_videos else part
+            for pipeline in pipelines
+            for part in ([pipeline.spotting] if pipeline.spotting else pipeline.inputs)
+        )
+        self._inputs = [part for part in parts if not part.view] or [Input()]
 
     def inspect(self, *, quick: bool) -> Inspection:
         """Unless `quick`, every frame is decoded, and each clip goes through each pipeline's preprocessing."""

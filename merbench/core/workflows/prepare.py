@@ -28,6 +28,7 @@ from merbench.core.results.folders import ResultFolder
 from merbench.core.results.keeping import check_folder, place_of
 from merbench.core.results.summary import summarise
 from merbench.core.targets.base import TrainedTarget
+from merbench.core.targets.known import target_of_protocol
 from merbench.core.workflows.illustration import Illustrator
 from merbench.core.workflows.run import publish
 from merbench.core.workflows.session import Options, Session
@@ -103,6 +104,7 @@ class PreparedFold:
             If the number of rows or of columns is wrong, or a class is unknown.
         """
         fold = self._job.fold
+        assert isinstance(fold.target, TrainedTarget)
         with located(f'fold "{self.name}"'):
             try:
                 array = np.asarray(answers)
@@ -149,9 +151,11 @@ class Prepared:
 
     def __init__(self, experiment: Experiment, options: Options, illustrator: Illustrator) -> None:
         resolver = options.resolver(experiment)
+        if not isinstance(target_of_protocol(resolver.protocol.traits), TrainedTarget):
+            raise InputError(
+                f"{experiment.source}: protocol: it trains nothing on clips, so there are no folds to prepare"
+            )
         study = study_of(resolver, options.progress, until="features")
-        if not isinstance(study.target, TrainedTarget):
-            raise InputError(f"{experiment.source}: protocol: it trains nothing, so there are no folds to prepare")
         if study.pretrains:
             raise InputError(
                 f'{experiment.source}: datasets: role = "pretrain" is for the networks that merbench trains. Remove '

@@ -19,6 +19,7 @@ from merbench.core.results.keeping import check_folder, keep, place_of
 from merbench.core.results.outbox import Outbox, PendingRun, figures
 from merbench.core.results.summary import row_folder, summarise
 from merbench.core.targets.base import TrainedTarget
+from merbench.core.workflows.event_files import event_files
 from merbench.core.workflows.illustration import Illustrator, add_domain_pictures, add_flow_pictures
 from merbench.core.workflows.kept import kept_files
 from merbench.core.workflows.rerun import StoredRun
@@ -49,7 +50,8 @@ def run(
     results = summarise(study, outcomes, scheduler.failures, folder, session.device)
     if earlier:
         results.run["repeats"] = {"of": str(earlier.file), "differences": earlier.differences(results)}
-    return publish(study, options, outcomes, results, illustrator, kept_files(session, evaluation.selection, outcomes))
+    kept = kept_files(session, evaluation.selection, outcomes) | event_files(session, evaluation.selection, outcomes)
+    return publish(study, options, outcomes, results, illustrator, kept)
 
 
 def publish(

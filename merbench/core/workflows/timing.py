@@ -16,6 +16,7 @@ import numpy as np
 from merbench.core.cache.store import Cache
 from merbench.core.data.devices import Device
 from merbench.core.data.errors import InputError, MethodError
+from merbench.core.data.samples import loaded
 from merbench.core.engine.clip_jobs import ClipJob, ClipWork
 from merbench.core.engine.fold_data import FoldData, vectors
 from merbench.core.engine.fold_jobs import FoldJob, FoldWork, merged
@@ -25,8 +26,11 @@ from merbench.core.engine.nodes.each_label import OneLabel
 from merbench.core.engine.nodes.joining import Collect, Join
 from merbench.core.engine.nodes.per_fold import Gather
 from merbench.core.engine.nodes.predicting import Classify, Pretrain, as_consumed
+from merbench.core.engine.nodes.recognising import Recognise
+from merbench.core.engine.nodes.spotting import LearnIntervals
 from merbench.core.engine.nodes.transforming import Adapt
 from merbench.core.engine.planner import ClipPlan, Planner
+from merbench.core.engine.videos import part_of
 from merbench.core.engine.workspace import Running, Workspace
 from merbench.core.methods.registry import BUILT_IN
 from merbench.core.methods.seeds import global_generators_kept
@@ -37,6 +41,7 @@ from merbench.core.methods.traits import ClassifierTraits, Traits
 PATIENCE_SECONDS = 20
 # What the engine itself spends on a fit: slicing, keys and a file.
 FIT_SECONDS = 0.001
+TRIED_FRAMES = 200
 
 
 class Timing(FoldWork):
@@ -55,6 +60,8 @@ class Timing(FoldWork):
         """Estimate the time of those that aren't cached, on one core."""
         timed = Augment | Adapt | Classify | Pretrain
         jobs = {job.key: job for fit in merged(fits) for job in fit.walk() if isinstance(job.node, timed)}
+        learners = (fit.node for fit in fits if isinstance(fit.node, LearnIntervals | Recognise))
+        self.untimed |= {f"training {node.own_stages()[-1].name}" for node in learners}
         with one_thread(), global_generators_kept():
             clips = sum(map(self._clips, clip_plans))
             folds = sum(self._fit(job) for key, job in jobs.items() if not self._cache.has(key))
@@ -83,20 +90,34 @@ class Timing(FoldWork):
 
     def _clips(self, plan: ClipPlan) -> float:
         samples = self._planner.study.samples
-        missing = [i for i, job in enumerate(plan.jobs) if not self._cache.has(job.key)]
+        missing = [
+            (samples[i].dataset, job)
+            for i, job in zip(plan.samples, plan.jobs, strict=True)
+            if not self._cache.has(job.key)
+        ]
         total = 0.0
-        for dataset, clips in Counter(samples[i].dataset for i in missing).items():
+        for dataset, clips in Counter(dataset for dataset, _ in missing).items():
             # The first clip pays for imports and compiling, so the second is the one that counts.
-            tried = [plan.jobs[i] for i in missing if samples[i].dataset == dataset][:2]
+            tried = [job for own, job in missing if own == dataset][:2]
             memo = (dataset, *(stage.target for stage in tried[0].stages()))
             if self._may_call(tried[0].stages()) and (memo not in self._costs or time.monotonic() < self._deadline):
                 with self._noting_errors():
                     for job in tried:
-                        began = time.perf_counter()
-                        self._works[job.group].value(job)
-                        self._costs[memo] = time.perf_counter() - began
+                        self._costs[memo] = self._seconds_of_clip(job)
             total += clips * self._costs.get(memo, 0)
         return total
+
+    def _seconds_of_clip(self, job: ClipJob) -> float:
+        """Of a long video, only the start is tried."""
+        source, share = job.clip, 1.0
+        if self._planner.study.target.on_videos and source.form == "clip" and not source.span:
+            video = loaded(source.content)
+            start = part_of(video, range(min(len(video), TRIED_FRAMES)))
+            source = replace(source, content=start, known=replace(source.known, digest=f"start of {job.group}"))
+            job, share = ClipJob.of(job.node, source, job.seed), len(start) / len(video)
+        began = time.perf_counter()
+        self._works[job.group].value(job)
+        return (time.perf_counter() - began) / share
 
     def _fit(self, job: FoldJob) -> float:
         stage = job.node.stage

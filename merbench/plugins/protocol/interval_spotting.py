@@ -1,55 +1,56 @@
-"""The metric of the MEGC spotting challenges."""
-
-from __future__ import annotations
+"""The protocols of the MEGC challenges on long videos."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from merbench import Array, Fold, InputError, Sample
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-def iou(a: Sequence[float], b: Sequence[float]) -> float:
-    """Of two intervals that include their last frames."""
-    shared = max(min(a[1], b[1]) - max(a[0], b[0]) + 1, 0)
-    return shared / (a[1] - a[0] + b[1] - b[0] + 2 - shared)
+from merbench import Fold, Sample
+from merbench.plugins.protocol.loso import LOSO
 
 
 @dataclass(frozen=True)
 class IntervalSpotting:
-    """A spotted interval is a hit if its IoU with a still unmatched event reaches `overlap`. Counts are pooled.
+    """Ranks spotters on a dataset's whole videos, also those without any event. Counts are pooled.
 
-    It takes the dataset's whole videos, including those without any event.
+    It leaves one subject out, which matters to a spotter that learns or is tuned. A true event and a spotted interval
+    are matched one to one. Where the events are micro- and macro-expressions, only those of one kind match.
+
+    Parameters
+    ----------
+    overlap : float
+        The intersection over union at which a spotted interval is a hit.
     """
 
     evaluates: ClassVar[str] = "intervals"
-    columns: ClassVar[dict[str, str]] = {"f1": "high", "precision": "high", "recall": "high"}
 
     overlap: Annotated[float, Field(gt=0, le=1)] = 0.5
 
     def folds(self, samples: Sequence[Sample]) -> Iterator[Fold]:
-        if not any(sample.intervals for sample in samples):
-            raise InputError("no video has an annotated event")
-        yield Fold("all", [], range(len(samples)))
+        """Give a fold for each person among the `samples`, or one without a training side if there are no two."""
+        people = {sample.person for sample in samples}
+        if None in people or len(people) < 2:
+            yield Fold("all", [], range(len(samples)))
+        else:
+            yield from LOSO().folds(samples)
 
-    def measure(self, sample: Sample, spotted: Array) -> dict[str, Any]:
-        pairs = [(iou(a, b), i, j) for i, a in enumerate(spotted) for j, b in enumerate(sample.intervals)]
-        matched: dict[int, int] = {}
-        for overlap, i, j in sorted(pairs, key=lambda pair: -pair[0]):
-            if overlap >= self.overlap and i not in matched and j not in matched.values():
-                matched[i] = j
-        return {
-            "prediction": " ".join(f"[{first:.10g}, {last:.10g}]" for first, last in spotted) or "none",
-            "hits": len(matched),
-            "spotted": len(spotted),
-            "events": len(sample.intervals),
-        }
 
-    def score(self, predictions: pd.DataFrame) -> dict[str, float]:
-        hits, spotted, events = (predictions[column].sum() for column in ("hits", "spotted", "events"))
-        return {"f1": 2 * hits / (spotted + events), "precision": hits / max(spotted, 1), "recall": hits / events}
+@dataclass(frozen=True)
+class SpotThenRecognise(IntervalSpotting):
+    """A spotter finds intervals, and the usual chain names the class of each. One subject is left out.
+
+    Rows rank by STRS: the F1 of spotting, times the F1 of the classes of the hits. The pipeline's `preprocess` and
+    `spotter` work on the whole video. Its other stages learn from the annotated events of the training videos.
+
+    Parameters
+    ----------
+    overlap : float
+        The intersection over union at which a spotted interval is a hit.
+    classes : list of str, optional
+        Those that are learnt and scored; by default, all. An event of another class counts only for spotting.
+    """
+
+    evaluates: ClassVar[str] = "named-intervals"
+
+    classes: tuple[str, ...] = ()

@@ -19,6 +19,9 @@ class Caller(Protocol):
     @property
     def context(self) -> Context: ...
 
+    @property
+    def instance(self) -> Any: ...
+
     def __call__(self, method: str, *args: Any, **options: Any) -> Any: ...
 
 
@@ -57,5 +60,9 @@ class Node:
             yield from own.walk()
         yield self
 
+    def own_stages(self) -> list[Stage[Traits]]:
+        """List those that it calls itself."""
+        return [self.stage] if self.stage else []
+
     def stages(self) -> list[Stage[Traits]]:
-        return list(dict.fromkeys(node.stage for node in self.walk() if node.stage))
+        return list(dict.fromkeys(stage for node in self.walk() for stage in node.own_stages()))

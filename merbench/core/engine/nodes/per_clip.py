@@ -7,10 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from merbench.core.data.clips import Array, Clip, Flow, LazyFrames, to_grey
-from merbench.core.data.errors import InputError
+from merbench.core.data.clips import Array, Clip, Flow, to_grey
+from merbench.core.data.errors import DataError, InputError
 from merbench.core.data.samples import Form, loaded
 from merbench.core.engine.nodes.base import Caller, Node
+from merbench.core.engine.videos import frames_between, part_of
 from merbench.core.experiment.contents import Content
 from merbench.core.experiment.schema import Span
 from merbench.core.methods import contracts
@@ -25,7 +26,8 @@ MAX_SEQUENCE_BYTES = 2**29
 class ClipSource:
     """What a graph starts from for one clip. `name` is for messages, and no stage sees it.
 
-    `own_steps` are those of its dataset, and `apex` is the annotated one.
+    `own_steps` are those of its dataset, and `apex` is the annotated one. With a `span`, the clip is that part of a
+    long video.
     """
 
     name: str
@@ -34,6 +36,8 @@ class ClipSource:
     known: Content
     own_steps: tuple[Stage[PreprocessorTraits], ...] = ()
     apex: float | None = None
+    fps: float | None = None
+    span: tuple[float, float] | None = None
 
     @property
     def loader(self) -> Watched:
@@ -74,7 +78,7 @@ class Start(ClipNode):
         node: ClipNode = Load(clip=clip)
         for stage in clip.own_steps:
             node = Preprocess((node,), stage)
-        return node
+        return Segment((node,), times=clip.span) if clip.span else node
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -95,7 +99,8 @@ class Preprocess(ClipNode):
     label = "preprocess"
 
     def compute(self, run: Caller, *values: Any) -> Clip:
-        return contracts.clip(run("process", *values))
+        clip = contracts.clip(run("process", *values))
+        return clip if clip.stretches is not None else clip.replace(stretches=values[0].stretches)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,23 +175,28 @@ class Cut(ClipNode):
         (clip,) = values
         first, last = _ends(clip, self.span)
         kept = [*range(first, last + 1)] if last > first else [first, last]
-        frames = LazyFrames(len(kept), lambda t: clip.frames[kept[t]])
-        return clip.replace(
-            frames=frames, times=clip.times[kept], apex=None if clip.apex is None else clip.apex - first
-        )
+        return part_of(clip, kept).replace(apex=None if clip.apex is None else clip.apex - first)
 
 
-@dataclass(frozen=True, eq=False)
-class SpotIntervals(ClipNode):
-    label, noun, stored = "intervals", "spotted videos", True
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Segment(ClipNode):
+    """The frames of a long video within `times`. As in `Cut`, a single frame is shown twice."""
 
-    stage: Stage[SpotterTraits] | None = None
+    label = "segment"
 
-    def compute(self, run: Caller, *values: Any) -> Array:
-        assert self.stage
-        (clip,) = values
-        found = run("intervals", _as_seen(clip, colour=self.stage.traits.colour))
-        return clip.times[contracts.intervals(found, len(clip))]
+    times: tuple[float, float]
+
+    def settings(self) -> list[Any]:
+        return list(self.times)
+
+    def compute(self, run: Caller, *values: Any) -> Clip:
+        (video,) = values
+        if not (kept := frames_between(video.times, *self.times)):
+            raise DataError(
+                "none of its frames is left. A pipeline's preprocess works on the whole video, so list a step that "
+                "changes the time axis under inputs.NAME.preprocess."
+            )
+        return part_of(video, kept if len(kept) > 1 else [kept[0]] * 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,13 +28,21 @@ class FoldNode(Node):
         Whether its result is worth keeping in memory for the next job.
     costly : bool
         Whether the jobs that share its result must go to one worker.
+    shares_fits : bool
+        Whether one job can answer those whose stages are of its stage's family.
     """
 
     label: ClassVar[str] = "data"
     remembered: ClassVar[bool] = True
     costly: ClassVar[bool] = False
+    shares_fits: ClassVar[bool] = False
 
     inputs: tuple[FoldNode, ...] = ()
+
+    @property
+    def saves(self) -> bool:
+        """Whether its result has the states of a model."""
+        return False
 
     def rows_in(self, fold: FoldRows) -> FoldRows:
         """Give the rows that it works on, in that fold."""
@@ -70,6 +78,11 @@ class Gather(FoldNode):
     pictures: bool = False
     pairwise: Stage[ClassifierTraits] | None = None
     blank: bool = False
+
+    @property
+    def cached(self) -> bool:
+        """Whether the clips' results are put into the cache before the fold begins."""
+        return True
 
     def settings(self) -> list[Any]:
         return [self.source.signature, self.view, self.pairwise and self.pairwise.traits.pairwise_name, self.blank]
@@ -107,6 +120,10 @@ class Learner(FoldNode):
 
     place: str = ""
     part: str = ""
+
+    @property
+    def saves(self) -> bool:
+        return bool(self.place)
 
     def settings(self) -> list[Any]:
         return [self.place, self.part]

@@ -27,7 +27,7 @@ _PRETRAINED = "pretrained"
 class Classify(Learner):
     """A second input is the pretrained state to start from. With `embeds`, it gives the test rows' embeddings too."""
 
-    label, stored, remembered = "fold", True, False
+    label, stored, remembered, shares_fits = "fold", True, False, True
 
     target: TrainedTarget
     embeds: bool = False
@@ -161,6 +161,7 @@ class MeanScores(FoldNode):
                 raise MethodError(f'its member "{name}" gave no class scores. {" ".join(member.records.notes[-1:])}')
         scores = np.mean([member.outputs["scores"] for member in members], axis=0)
         records = work.workspace.cache.joined(member.records for member in members)
+        assert isinstance(job.fold.target, TrainedTarget)
         outputs = {"predictions": job.fold.target.decide(scores), "scores": scores}
         return replace(members[0], records=records, states={}, outputs=outputs)
 
