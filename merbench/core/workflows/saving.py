@@ -10,11 +10,12 @@ import numpy as np
 
 from merbench import __version__
 from merbench.core.data.model_files import SavedModel
-from merbench.core.engine.clip_jobs import ClipWork
+from merbench.core.engine.clip_jobs import ClipJob, ClipWork
 from merbench.core.engine.fold_data import FoldData, State
 from merbench.core.engine.graph import features_of
 from merbench.core.engine.model_code import fingerprint
-from merbench.core.engine.nodes.per_clip import Start
+from merbench.core.engine.nodes.per_clip import Load, Start
+from merbench.core.engine.nodes.recognising import Recognise
 from merbench.core.engine.workspace import Workspace
 from merbench.core.evaluation.provenance import Provenance
 from merbench.core.evaluation.selection import Selection
@@ -33,7 +34,7 @@ class ModelMaker:
 
     def __init__(self, session: Session, selection: Selection) -> None:
         self._session, self._selection, self._study = session, selection, session.study
-        self._frame_size = cache(self._measure_frames)
+        self._frame_size, self._extent = cache(self._measure_frames), cache(self._measure_clip)
 
     def model(self, variant: Variant, split: Split, seed: int) -> SavedModel:
         """Give the model of a variant that keeps its models, in one of its folds."""
@@ -51,6 +52,7 @@ class ModelMaker:
             "clips": len(split.train),
             "synthetic": study.synthetic,
             "form": study.samples[0].form,
+            "longest": self._longest(split),
             "seed": seed,
             "trained_on": lineage.describe(),
         }
@@ -83,16 +85,33 @@ class ModelMaker:
         opened = Provenance.of(data.records.used, store, learners).weights
         earlier += (starting_weights(pipeline.stages()) | opened).values()
         prints, derive_strain = json.loads(str(data.outputs.get("fingerprints", {}))), bool(pipeline.augmenter)
-        inputs = {part.name: self._input(part, seed, prints, derive_strain=derive_strain) for part in pipeline.inputs}
-        stages = self._stages(replace(pipeline, augmenter=()).slots(), prints)
         described["tuned"] = data.records.with_choices(point)
+        if pipeline.spotting:
+            described["spotting"] = self._spotting(pipeline.spotting, split, prints)
+        if not pipeline.has_chain:
+            return described
+        inputs = {}
+        for part in pipeline.inputs:
+            node = features_of(part, derive_strain=derive_strain)
+            events = job.node if isinstance(job.node, Recognise) else None
+            first = planner.clip_plan(node, part.view, seed, events).jobs[0]
+            inputs[part.name] = self._input(part, first, prints)
+        stages = self._stages(replace(pipeline, augmenter=()).slots(), prints)
         described |= {"derive_strain": derive_strain, "threshold": pipeline.threshold}
         if plain := inputs.get(""):
             return described | plain | {"stages": plain["stages"] | stages}
         return described | {"inputs": inputs, "stages": stages}
 
-    def _input(self, part: Input, seed: int, prints: Mapping[str, Any], *, derive_strain: bool) -> dict[str, Any]:
-        first = self._session.planner.first_clip(features_of(part, derive_strain=derive_strain), part.view, seed)
+    def _spotting(self, part: Input, split: Split, prints: Mapping[str, Any]) -> dict[str, Any]:
+        filmed = self._study.views[part.view].samples[0].form == "clip"
+        return {
+            "frame_size": self._frame_size(part.view) if filmed else None,
+            "rates": sorted({fps for i in split.train.tolist() if filmed and (fps := self._extent(i)[1])}),
+            "stages": self._stages(part.slots(), prints),
+        }
+
+    def _input(self, part: Input, first: ClipJob, prints: Mapping[str, Any]) -> dict[str, Any]:
+        """`first` is the job of one clip's features."""
         form, spotter = first.clip.form, part.spotter
         if form == "clip" and part.needs_apex and not spotter:  # A new clip has no annotated apex.
             spotter = self._session.resolver.default("spotter")
@@ -104,6 +123,24 @@ class ModelMaker:
             "feature_shape": shape,
             "stages": self._stages(replace(part, spotter=spotter, fallback_spotter=None).slots(), prints),
         }
+
+    def _longest(self, split: Split) -> dict[str, float | None] | None:
+        """The most frames that one training expression has, and the most seconds."""
+        if self._study.samples[0].form != "clip":
+            return None
+        extents = list(map(self._extent, split.train.tolist()))
+        seconds = [frames / fps for frames, fps in extents if fps]
+        return {"frames": max(frames for frames, _ in extents), "seconds": max(seconds, default=None)}
+
+    def _measure_clip(self, position: int) -> tuple[float, float | None]:
+        sample = self._study.samples[position]
+        if sample.length:
+            return sample.length, sample.fps
+        source = self._session.planner.source(position)
+        with global_generators_kept():
+            clip = ClipWork(Workspace(self._session.cache)).value(ClipJob.of(Load(clip=source), source))
+        events = [float(last - first + 1) for first, last in sample.intervals]
+        return max(events, default=0) if self._study.target.on_videos else len(clip), clip.fps or sample.fps
 
     def _measure_frames(self, view: str) -> tuple[int, ...]:
         first = self._session.planner.first_clip(Start(), view, self._study.experiment.seeds[0])
