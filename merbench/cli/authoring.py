@@ -1,6 +1,5 @@
 """``merbench check`` and ``merbench new-plugin``."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +9,16 @@ from merbench.cli import options
 from merbench.core.methods.hookspecs import KINDS
 
 
-def _parameters(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
-    parameters = {}
-    for name, equals, text in (value.partition("=") for value in values):
-        if not equals:
-            raise click.BadParameter(f"write NAME=VALUE, not {name!r}")
-        try:
-            parameters[name] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:  # A word or a path needs no quotes here.
-            parameters[name] = text
-    return parameters
-
-
 @click.command()
 @click.argument("kind", required=False)
 @click.argument("name", required=False)
 @click.option(
-    "--set", "parameters", multiple=True, metavar="NAME=VALUE", callback=_parameters, help="Give a parameter."
+    "--set",
+    "parameters",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=options.parameters_by_name,
+    help="Give a parameter.",
 )
 @click.option(
     "--timeout", type=click.FloatRange(0, min_open=True), default=60, show_default=True, help="Seconds for each check."

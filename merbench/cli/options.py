@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
+import tomllib
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,6 +18,19 @@ def places_by_name(context: click.Context, option: click.Parameter, values: tupl
             raise click.BadParameter(f"write NAME=PATH, once for each name, not {value!r}")
         places[name] = path
     return places
+
+
+def parameters_by_name(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
+    """Read a repeated NAME=VALUE, whose values are written as in an experiment file."""
+    parameters = {}
+    for name, equals, text in (value.partition("=") for value in values):
+        if not equals:
+            raise click.BadParameter(f"write NAME=VALUE, not {name!r}")
+        try:
+            parameters[name] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:  # A word or a path needs no quotes here.
+            parameters[name] = text
+    return parameters
 
 
 out = click.option(

@@ -8,12 +8,14 @@ from merbench import Array, Clip, Flow, InputError
 from merbench.media.arrays import ARRAY_SUFFIXES, ArrayFile
 from merbench.media.flow_files import FLOW_SUFFIXES, read_flow, read_flow_image
 from merbench.media.images import clip_from_images, is_image, numbered_frames
-from merbench.media.limits import MAX_CLIP_FRAMES
+from merbench.media.limits import MAX_CLIP_FRAMES, MAX_VIDEO_FRAMES
 from merbench.media.video import clip_from_video
 from merbench.media.video_index import probe_video
 
 
-def read_any(path: Path, form: str, onset: int | None = None, offset: int | None = None) -> Clip | Flow | Array:
+def read_any(
+    path: Path, form: str, onset: int | None = None, offset: int | None = None, *, long: bool = False
+) -> Clip | Flow | Array:
     """The content of one clip.
 
     Parameters
@@ -23,6 +25,8 @@ def read_any(path: Path, form: str, onset: int | None = None, offset: int | None
     form : "clip", "flow" or "features"
     onset, offset : int, optional
         The first and the last frame to use.
+    long : bool
+        It may be a whole recording.
     """
     if not path.exists():
         raise InputError("there is no such file or folder")
@@ -33,9 +37,10 @@ def read_any(path: Path, form: str, onset: int | None = None, offset: int | None
     files, video = (numbered_frames(path), None) if path.is_dir() else ({}, probe_video(path))
     numbers = range(video.frames) if video else list(files)
     kept = [n for n in numbers if (onset is None or n >= onset) and (offset is None or n <= offset)]
-    if not 2 <= len(kept) <= MAX_CLIP_FRAMES:
+    if not 2 <= len(kept) <= (limit := MAX_VIDEO_FRAMES if long else MAX_CLIP_FRAMES):
+        recording = ", or add --spot for a whole recording" * (len(kept) > limit and not long)
         raise InputError(
-            f"a clip needs from 2 to {MAX_CLIP_FRAMES:,} frames, not {len(kept):,}. See --onset and --offset."
+            f"a clip needs from 2 to {limit:,} frames, not {len(kept):,}. See --onset and --offset{recording}."
         )
     return (
         clip_from_video(path, kept[0], kept[-1], video.fps, video)
