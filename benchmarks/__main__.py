@@ -19,6 +19,7 @@ CASES = {
         "start_up",
     ),
     "video": ("video_speed", "video_memory"),
+    "long_video": ("spot_speed",),
 }
 MODULES = {case: module for module, cases in CASES.items() for case in cases}
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")} | {
