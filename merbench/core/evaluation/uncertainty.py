@@ -87,7 +87,7 @@ class Tally:
                 scale = stdtrit(self.seeds - 1, LEVEL / 2) / stdtrit(self.seeds - 1, max(tail, 1 / RESAMPLES))
                 values = values + error * scale * stdtrit(self.seeds - 1, (np.arange(RESAMPLES) + 0.5) / RESAMPLES)
             reach = np.quantile(values, [tail, 1 - tail]).tolist()
-            if self.target.multilabel and units > 1:
+            if (self.target.multilabel or self.target.on_videos) and units > 1:
                 reach += self._jackknife(name, real)
             low, high = max(min(reach), 0.0), min(max(reach), 1.0)
             ends |= {f"{name}_low": low, f"{name}_high": high}
@@ -97,7 +97,7 @@ class Tally:
         """Student's interval about the score less its bias, both from leaving out one unit at a time.
 
         A label that few subjects have scores too low in a sample, and lower again in its resamplings. Their quantiles
-        alone would cover the truth only about three times in four.
+        alone would cover the truth only about three times in four. STRS suffers alike from a class with few hits.
         """
         from scipy.special import stdtrit
 
