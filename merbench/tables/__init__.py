@@ -5,9 +5,11 @@ Every cell stays text, so ``006`` stays ``006``. A row that can't be used is an 
 
 from merbench.core.data.identity import loose, name_key
 from merbench.tables.headings import SYNONYMS, column_key, heading_key, headings_of
+from merbench.tables.kinds import kind_in, kind_named
 from merbench.tables.records import Record, Table, one_error
 from merbench.tables.sheets import TABLE_SUFFIXES, Sheet, read_sheets
 from merbench.tables.table import find_table, read_table
+from merbench.tables.video_names import VideoName, VideoNames
 
 __all__ = [
     "SYNONYMS",
@@ -15,10 +17,14 @@ __all__ = [
     "Record",
     "Sheet",
     "Table",
+    "VideoName",
+    "VideoNames",
     "column_key",
     "find_table",
     "heading_key",
     "headings_of",
+    "kind_in",
+    "kind_named",
     "loose",
     "name_key",
     "one_error",

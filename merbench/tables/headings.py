@@ -24,6 +24,7 @@ SYNONYMS: Mapping[str, Ranks] = {
         ("person", "person id", "sub", "sub id", "subj", "subjects"),
     ),
     "clip": (("clip",), ("clip id", "clip name"), ("file name",), ("video", "video name", "video id", "sample")),
+    "video": (("video",), ("video name", "video id", "vid"), ("file name", "file", "clip", "clip name", "clip id")),
     "path": (("path",), ("file path", "folder path", "video path"), ("file", "folder", "video"), ("file name",)),
     "label": (
         ("label",),
@@ -39,6 +40,9 @@ SYNONYMS: Mapping[str, Ranks] = {
     "onset": _key_frame("onset"),
     "apex": _key_frame("apex", "apex f1"),
     "offset": _key_frame("offset"),
+    # Whether an expression is micro or macro.
+    "type": (("expression type",), ("type",), ("kind",)),
+    "frames": (("frames",), ("frame count", "number of frames", "num frames", "n frames", "total frames")),
     "fps": (("fps",), ("frame rate",)),
     "frame": (("frame",), ("frame number", "frame no", "frame id", "frame index", "frame idx")),
 }
