@@ -114,7 +114,8 @@ class FrameScores:
         if sample.problem:
             return _Video(sample)
         with_event = [row for row in rows if row.known("onset") or row.known("offset")]
-        events, problems = [], []
+        events: list[Interval] = []
+        problems = []
         for row in with_event:
             try:
                 events.append(self._event(row, events))

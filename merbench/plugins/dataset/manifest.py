@@ -10,15 +10,16 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from merbench import InputError, Lazy, Sample
+from merbench import InputError, Interval, Lazy, Sample
 from merbench.media import FLOW_SUFFIXES, MAX_VIDEO_FRAMES, count_flows, read_flow
 from merbench.plugins.dataset.columns import Columns, listed_in
 from merbench.plugins.dataset.labels import LabelMap, relabelled
 from merbench.plugins.dataset.recordings import Recordings, Span, with_problem
 from merbench.plugins.dataset.unit_labels import UNITS_COLUMN, Units, units_to_predict
-from merbench.tables import Record, name_key, read_table
+from merbench.tables import Record, kind_in, kind_named, name_key, read_table
 
 _REQUIRED = ("subject", "label", "path")
+_UNLABELLED = ("subject", "path")
 _OPTIONAL = ("dataset", "clip", "onset", "apex", "offset", "fps", "landmarks", "row")
 
 
@@ -30,7 +31,8 @@ class Manifest:
     row. A path starts at the table, and names a folder of frames, a video, or a flow file (.flo, .npy, .npz, .mat).
     Onset, apex and offset are the numbers in the frames' names, or count a video's frames from 0. Rows with one path
     are intervals of one long video; for spotting, a video without any event gets one row without onset and offset. Rows
-    that name one stack of flows take them in order, unless `row` counts them from 0.
+    that name one stack of flows take them in order, unless `row` counts them from 0. For spotting, a column type may
+    say whether each event is micro or macro, and the label may be empty or absent.
 
     Parameters
     ----------
@@ -71,34 +73,46 @@ class Manifest:
 
     def videos(self) -> Iterator[Sample]:
         """A whole recording for each path, with its rows as intervals."""
-        recordings = Recordings(MAX_VIDEO_FRAMES)
-        for path, records in self._by_path().items():
-            events = [record for record in records if record.known("onset") or record.known("offset")]
-            clips = relabelled(self._clips(path, events, recordings), self.labels)
-            video = listed_in(records[0], _written_path(records[0]), self.people, ("subject", "path"))
+        recordings, by_path = Recordings(MAX_VIDEO_FRAMES), self._by_path(videos=True)
+        # A column of that name may be about something else, such as posed and spontaneous.
+        has_kinds = any(kind_named(record.get("type")) for records in by_path.values() for record in records)
+        for path, records in by_path.items():
+            video = listed_in(records[0], _written_path(records[0]), self.people, _UNLABELLED)
             video = replace(self._cut(video, records[0], path, recordings, whole=True), label="video", length=None)
             if other := next((r for r in records if name_key(r.get("subject")) != name_key(video.subject or "")), None):
                 video = with_problem(video, f"line {other.line} names another subject for this video")
-            kept = [(record, clip) for record, clip in zip(events, clips, strict=True) if not clip.left_out]
-            problems = [video.problem, *(clip.problem or record.lacking(("onset", "offset")) for record, clip in kept)]
+            events = [record for record in records if record.known("onset") or record.known("offset")]
+            intervals, problems = [], [video.problem]
+            for record, clip in zip(events, self._clips(path, events, recordings, _UNLABELLED), strict=True):
+                unlabelled = clip.units or record.lacking(["label"])
+                event = replace(clip, label="") if unlabelled else relabelled([clip], self.labels)[0]
+                try:
+                    intervals += [] if event.left_out else [_interval(record, event, has_kinds=has_kinds)]
+                except InputError as error:
+                    problems.append(str(error))
             if any(problems):
                 yield replace(video, problem=" Also, ".join(dict.fromkeys(filter(None, problems))))
             else:
-                spans = tuple((record.whole_number("onset"), record.whole_number("offset")) for record, _ in kept)
-                yield replace(video, intervals=spans)
+                yield replace(video, intervals=tuple(intervals))
 
-    def _by_path(self) -> dict[Path, list[Record]]:
-        required = ("subject", UNITS_COLUMN, "path") if units_to_predict(self.labels, self.units) else _REQUIRED
-        table = read_table(self.path, required, optional=_OPTIONAL, columns=self.columns, encoding=self.encoding)
+    def _by_path(self, *, videos: bool = False) -> dict[Path, list[Record]]:
+        required = _UNLABELLED if videos and not self.labels else _REQUIRED
+        required = ("subject", UNITS_COLUMN, "path") if units_to_predict(self.labels, self.units) else required
+        optional: tuple[str, ...] = (*_OPTIONAL, "label", "type") if videos else _OPTIONAL
+        # The same `columns` may serve a run on the clips.
+        optional += ("type",) * ("type" in (self.columns or ()))
+        table = read_table(self.path, required, optional=optional, columns=self.columns, encoding=self.encoding)
         place, rows = cache(self._place), defaultdict(list)
         for record in table.records:
             rows[place(_written_path(record)).resolve()].append(record)
         return {place(_written_path(records[0])): records for records in rows.values()}
 
-    def _clips(self, path: Path, records: list[Record], recordings: Recordings) -> list[Sample]:
+    def _clips(
+        self, path: Path, records: list[Record], recordings: Recordings, needed: tuple[str, ...] = _REQUIRED
+    ) -> list[Sample]:
         if path.suffix.lower() in FLOW_SUFFIXES and path.is_file():
             return self._flows(path, records)
-        clips = [self._cut(self._named(record), record, path, recordings) for record in records]
+        clips = [self._cut(self._named(record, needed=needed), record, path, recordings) for record in records]
         taken: list[tuple[Sample, int, int]] = []
         for i, (record, clip) in enumerate(zip(records, clips, strict=True)):
             if not clip.problem:
@@ -108,11 +122,11 @@ class Manifest:
                 taken.append((clip, *frames))
         return clips
 
-    def _named(self, record: Record, position: int | None = None) -> Sample:
+    def _named(self, record: Record, position: int | None = None, needed: tuple[str, ...] = _REQUIRED) -> Sample:
         onset = name_key(record.get("onset")) if record.known("onset") else ""
         part = onset if position is None else str(position)
         name = record.get("clip") or _written_path(record) + (f"@{part}" if part else "")
-        return listed_in(record, name, self.people, _REQUIRED, units_to_predict(self.labels, self.units))
+        return listed_in(record, name, self.people, needed, units_to_predict(self.labels, self.units))
 
     def _cut(
         self, sample: Sample, record: Record, path: Path, recordings: Recordings, *, whole: bool = False
@@ -167,6 +181,14 @@ def _written_path(record: Record) -> str:
 def _span(record: Record) -> Span:
     onset, apex, offset = (record.whole_number(c) if record.known(c) else None for c in ("onset", "apex", "offset"))
     return Span(onset, apex, offset)
+
+
+def _interval(record: Record, clip: Sample, *, has_kinds: bool) -> Interval:
+    """Give the event of a row, or raise `InputError`. `clip` is what was cut out for it."""
+    if problem := clip.problem or record.lacking(("onset", "offset")):
+        raise InputError(problem)
+    onset, offset = record.whole_number("onset"), record.whole_number("offset")
+    return Interval(onset, offset, kind=kind_in(record) if has_kinds else "", label=clip.label, apex=clip.apex)
 
 
 def _row_in_stack(path: Path, records: list[Record], position: int) -> int:

@@ -15,6 +15,7 @@ from merbench.plugins.dataset.databases.apexes import with_apexes
 from merbench.plugins.dataset.databases.cd6me import cd6me_counts
 from merbench.plugins.dataset.databases.events import ROMAN, Event, Scheme, frame_number
 from merbench.plugins.dataset.databases.landmark_folder import LandmarkFolder
+from merbench.plugins.dataset.databases.long_videos import with_events
 from merbench.plugins.dataset.databases.places import Place, check_not_anothers, mended
 from merbench.plugins.dataset.databases.tree import Tree
 from merbench.plugins.dataset.labels import LabelMap, relabelled
@@ -156,6 +157,10 @@ class Database:
         required = self.required
         if self.labels == ACTION_UNITS:
             required = (*(column for column in required if column != "emotion"), UNITS_COLUMN)
+        return self.read_columns(path, required, sheet_name)
+
+    def read_columns(self, path: Path, required: Sequence[str], sheet_name: str = "") -> Table:
+        """As `read_sheet`, for a table at `path` that has the `required` columns, in the sheet `sheet_name`."""
         try:
             table = read_table(
                 path,
@@ -226,20 +231,21 @@ class Database:
             places.append(Place(own or long, is_own=bool(own)))
         return places, note
 
-    def _samples(self, events: list[Event], tree: Tree, *, videos: bool = False) -> list[Sample]:
+    def _samples(self, events: list[Event], tree: Tree, inside: Sequence[list[Event]] = ()) -> list[Sample]:
+        """With `inside`, the `events` stand for whole videos, and those are the expressions in each."""
         if not events:
             raise InputError(f"the sheet of {self.title} lists no expressions of the kind that was asked for")
-        recordings = Recordings(MAX_VIDEO_FRAMES if videos else MAX_CLIP_FRAMES, self.first_frame)
+        recordings = Recordings(MAX_VIDEO_FRAMES if inside else MAX_CLIP_FRAMES, self.first_frame)
         points = LandmarkFolder(self.landmarks) if self.landmarks else None
         places, note = self.locate(events, tree, recordings)
         neighbours = defaultdict(list)
         for event, place in zip(events, places, strict=True):
             neighbours[place.path].append(event)
         samples, landmark_files = [], []
-        for event, place in zip(events, places, strict=True):
+        for i, (event, place) in enumerate(zip(events, places, strict=True)):
             sample, landmarks = with_note(self._listed(event), note), None
             try:
-                sample = sample if videos else self._labelled(sample, event)
+                sample = sample if inside else self._labelled(sample, event)
                 path = self._only_path(event, place)
                 check_not_anothers(event, path, recordings.numbers(path), neighbours[path])
                 names = (event.clip, event.folder or event.clip, tree.name(path))
@@ -248,6 +254,8 @@ class Database:
                 # A clip's folder may lack frames. A video that is too short was cut or counted in some other way.
                 strict = place.is_own and path in tree.videos
                 sample = recordings.cut(sample, path, span, self.fps_of(event), landmarks, strict=strict)
+                if inside:
+                    sample = with_events(sample, inside[i], recordings.numbers(path), skip=self._skips_events)
             except InputError as error:
                 sample = replace(sample, problem=event.problem) if event.problem else with_problem(sample, str(error))
             samples.append(sample)
@@ -302,15 +310,33 @@ class Database:
         eventless = [names for path, names in found.items() if (path in tree.videos) == (usable <= tree.videos)]
         inside: dict[tuple[str, str], list[Event]] = {(subject, loose(folder)): [] for subject, folder in eventless}
         names = {(subject, loose(folder)): folder for subject, folder in eventless}
-        for event in events:
+        for event in self._with_classes(events):
             names[key := (event.subject, loose(event.folder))] = event.folder or event.clip
             inside.setdefault(key, []).append(event)
         videos = [Event(subject, names[subject, folder], "video", Span()) for subject, folder in inside]
-        for sample, own in zip(self._samples(videos, tree, videos=True), inside.values(), strict=True):
-            spans = [mended(sample, event.span, None)[1] for event in own]
-            problem = " Also, ".join(event.problem for event in own if event.problem) or sample.problem
-            intervals = tuple((span.onset or 0, span.offset or 0) for span in spans)
-            yield replace(sample, label="video", intervals=intervals, problem=problem, length=None)
+        for sample, own in zip(self._samples(videos, tree, list(inside.values())), inside.values(), strict=True):
+            # A row that can't be read may be the reason why its video wasn't found.
+            unread = [event.problem for event in own if sample.problem and event.problem not in sample.problem]
+            yield replace(sample, label="video", problem=" Also, ".join(unread) or sample.problem, length=None)
+
+    @property
+    def _skips_events(self) -> bool | None:
+        """Whether a long video goes on without its impossible events. It is None where that is no option."""
+        return None
+
+    def _with_classes(self, events: list[Event]) -> list[Event]:
+        """Give each event its class as `emotion`. One that `labels` leaves out is still an event, with no class."""
+        named: dict[int, Sample] = {}
+        events = list(events)
+        for i, event in enumerate(events):
+            if event.emotion and not event.problem and self.labels != ACTION_UNITS:
+                try:
+                    named[i] = self._labelled(self._listed(event), event)
+                except InputError as error:
+                    events[i] = replace(event, note=f"{error}. An event with that label has no class")
+        mapped = zip(named, relabelled(named.values(), self.labels), strict=True)
+        classes = {i: sample.label for i, sample in mapped if not sample.left_out}
+        return [replace(event, emotion=classes.get(i, "")) for i, event in enumerate(events)]
 
 
 def _with_own_landmarks(samples: list[Sample], files: Sequence[Path | None], places: Sequence[Place]) -> list[Sample]:

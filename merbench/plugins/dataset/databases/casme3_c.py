@@ -1,13 +1,15 @@
 """Part C of CAS(ME)³, which was filmed during a mock crime."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
+from merbench import InputError, Sample
 from merbench.plugins.dataset.databases.base import Database
 from merbench.plugins.dataset.databases.events import Event, Scheme, keeping
+from merbench.plugins.dataset.databases.long_videos import only_clips
 from merbench.plugins.dataset.databases.tree import Tree, subject_number
 from merbench.tables import Record, name_key
 
@@ -18,7 +20,12 @@ _CLASSES = {"negative": 99, "positive": 16, "surprise": 30, "others": 20}
 class CASME3C(Database):
     """The micro-expressions of CAS(ME)³ part C, at 30 fps, from a folder for each clip or from whole recordings.
 
-    It has no apex. Its schemes for `labels` are "three-class" and "four-class".
+    It has no apex. Its schemes for `labels` are "three-class" and "four-class". Spotting needs the whole recordings.
+
+    Parameters
+    ----------
+    skip_events : bool
+        Keep a long video without its impossible events, such as one that ends past the last frame.
     """
 
     title = "CAS(ME)³ part C"
@@ -36,6 +43,22 @@ class CASME3C(Database):
     subject_format = "{:02}"
     frame_rate = 30
     first_frame = 0
+
+    _: KW_ONLY
+    skip_events: bool = False
+
+    def videos(self) -> Iterator[Sample]:
+        """Each subject's whole recording, also one without any event."""
+        tree = self.tree()
+        numbers = {path: int(name) for path, name in self.recording_names(tree).items() if name.isdigit()}
+        if not numbers:
+            raise InputError(only_clips(self.title, self.path, "01/color"))
+        found = {path: (subject := self.subject_format.format(number), subject) for path, number in numbers.items()}
+        return self._videos(self.events(tree), found, tree)
+
+    @property
+    def _skips_events(self) -> bool:
+        return self.skip_events
 
     def event(self, record: Record) -> Event:
         """The expression in a `record`. It is named after its subject and its number, as in 01_2."""

@@ -3,7 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -15,14 +17,16 @@ from merbench.plugins.dataset.databases.events import (
     Scheme,
     keeping,
     objective_schemes,
+    with_emotions_of,
     with_objective_class,
     with_unique_names,
 )
+from merbench.plugins.dataset.databases.long_videos import only_clips
 from merbench.plugins.dataset.databases.places import Place, by_their_frames
 from merbench.plugins.dataset.databases.tree import Tree, subject_number
 from merbench.plugins.dataset.recordings import Recordings
 from merbench.plugins.dataset.unit_labels import ACTION_UNITS, UNITS_COLUMN
-from merbench.tables import Record, Table, column_key, loose, name_key, read_sheets
+from merbench.tables import Record, Table, column_key, kind_named, loose, name_key, read_sheets
 
 # CAS(ME)²'s sheet counts subjects from 1 and names its videos. Its folders number both in another way.
 _SUBJECTS = (15, 16, *range(19, 28), *range(29, 39), 40)
@@ -38,11 +42,16 @@ _THREE_CLASSES = {
     "surprise": "surprise",
 }
 _THREE_COUNTS = {"negative": 457, "positive": 55, "surprise": 187}
+_TYPED = ("subject", "clip", "onset", "apex", "offset", "type")
+# Three rows of the sheet of micro-expressions are impossible. The sheet of all expressions has these frames for them.
+_MENDED = {"spNO.216_d_3647": (2647, 2694), "spNO.40_e_1812": (1812, 1845), "spNO.40_e_2327": (2327, 2403)}
 
 
 @dataclass(frozen=True)
 class CASMESquared(Database):
-    """CAS(ME)², at 30 fps: its "micro" or "macro" `expressions`, or "all". It also serves interval-spotting.
+    """CAS(ME)², at 30 fps: its "micro" or "macro" `expressions`, or "all", as clips or in long videos.
+
+    Its scheme for `labels` is "three-class", which leaves out "others".
 
     Parameters
     ----------
@@ -52,6 +61,9 @@ class CASMESquared(Database):
     title = "CAS(ME)²"
     participants = "casme-sq"
     emotions = ("negative", "others", "positive", "surprise")
+    schemes: ClassVar[Mapping[str, Scheme]] = {
+        "three-class": Scheme({name: name for name in ("negative", "positive", "surprise")}, {})
+    }
     filename = r"([a-z]+\d)_\d+"
     subject_format = "{}"
     required = ("subject", "clip", "onset", "apex", "offset", "emotion", "type")
@@ -87,7 +99,7 @@ class CASMESquared(Database):
                 problem = f"{record.place}: its subject, video or type is none of {self.title}'s"
                 events.append(replace(event, subject=f"s{number}" if number else "?", problem=problem))
             elif self.expressions in (kind, "all"):
-                events.append(replace(event, subject=f"s{number}", folder=f"{number}_{video}"))
+                events.append(replace(event, subject=f"s{number}", kind=kind, folder=f"{number}_{video}"))
         return with_unique_names(events)
 
     def event(self, record: Record) -> Event:
@@ -131,7 +143,17 @@ def _recordings(tree: Tree) -> dict[Path, tuple[str, str]]:
 class CASME3(Database):
     """The micro-expressions of CAS(ME)³ part A, at 30 fps, from whole recordings or from a folder for each clip.
 
-    Its schemes for `labels` are "three-class", "four-class", "seven-class", "objective" and "megc2018".
+    Its schemes for `labels` are "three-class", "four-class", "seven-class", "objective" and "megc2018". Spotting
+    needs the whole recordings, and can take the macro-expressions too. Those have no emotions.
+
+    Parameters
+    ----------
+    expressions : "micro", "macro" or "all"
+        The events of the long videos. For "macro" and "all", `sheet` is the one with the column "Expression type".
+    emotion_sheet : Path, optional
+        In that case, the sheet of the micro-expressions' emotions. By default it is used if it lies in `path`.
+    skip_events : bool
+        Keep a long video without its impossible events, such as one that ends past the last frame.
     """
 
     title = "CAS(ME)³"
@@ -149,6 +171,92 @@ class CASME3(Database):
     frame_rate = 30
     first_frame = 0
     usual_headings = ("subject", "filename", "emotion")
+    optional = ("objective class", "type")
+
+    _: KW_ONLY
+    expressions: Literal["micro", "macro", "all"] = "micro"
+    emotion_sheet: Path | None = None
+    skip_events: bool = False
+
+    def samples(self) -> list[Sample]:
+        """A clip for each micro-expression."""
+        if self.expressions != "micro":
+            raise InputError(
+                f"expressions: the macro-expressions of {self.title} have no emotions, and serve only for spotting. "
+                'Remove this option, or set protocol = "interval-spotting".'
+            )
+        return super().samples()
+
+    def videos(self) -> Iterator[Sample]:
+        """Each whole recording of part A, also one without any event."""
+        tree = self.tree()
+        found = self._whole_recordings(tree)
+        events = self._micro_events(tree) if self.expressions == "micro" else self._typed_events(tree)
+        # A row without a kind is kept, so that its problem is named.
+        return self._videos([e for e in events if self.expressions in (e.kind, "all") or not e.kind], found, tree)
+
+    @property
+    def _skips_events(self) -> bool:
+        return self.skip_events
+
+    def _whole_recordings(self, tree: Tree) -> dict[Path, tuple[str, str]]:
+        found = {}
+        for path in tree.recordings:
+            name, count = _video_and_count(parts := tree.parts(path))
+            # Part B has no annotations, so its videos would seem to have no events.
+            in_part_b = any(re.fullmatch(r"part[\W_]*b", part) for part in parts)
+            if (match := re.fullmatch(r"spno\.(\d+)_([a-z])", name)) and not in_part_b:
+                if count > 1:
+                    raise InputError(only_clips(self.title, path, "spNO.1/a/color"))
+                found[path] = (subject := self.subject_format.format(match[1]), f"{subject}_{match[2]}")
+        if not found:
+            raise InputError(only_clips(self.title, self.path, "spNO.1/a/color"))
+        return found
+
+    def _micro_events(self, tree: Tree) -> list[Event]:
+        """Read the sheet of micro-expressions or, if there is none, that of all expressions."""
+        try:
+            return [_mended(self._typed(record)) for record in self.records(tree)]
+        except InputError:
+            with suppress(InputError):
+                return self._typed_events(tree)
+            raise
+
+    def _typed_events(self, tree: Tree) -> list[Event]:
+        """Read the sheet of all expressions, and add the emotions from the other one."""
+        read = partial(self.read_columns, required=_TYPED)
+        try:
+            table = read(self.sheet) if self.sheet else tree.only_sheet(read, "the sheet of all expressions", "sheet")
+        except InputError as error:
+            raise InputError(
+                f'expressions = "{self.expressions}" needs the sheet with the column "Expression type", such as '
+                f"CAS(ME)3_part_A_v2.xls: {error}"
+            ) from None
+        events = list(map(self._typed, table.records))
+        if self.expressions == "macro" or self.labels == ACTION_UNITS or any(event.emotion for event in events):
+            return events
+        return self._with_emotions(events, tree)
+
+    def _with_emotions(self, events: list[Event], tree: Tree) -> list[Event]:
+        read = replace(self, columns=None).read_sheet
+        if self.emotion_sheet:
+            table = read(self.emotion_sheet)
+        else:
+            try:
+                table = tree.only_sheet(read, "the sheet of emotions", "emotion_sheet", self.usual_headings)
+            except InputError:
+                if self.labels:
+                    raise
+                return events
+        return with_emotions_of(events, (_mended(self.event(record)) for record in table.records))
+
+    def _typed(self, record: Record) -> Event:
+        event = self.event(record)
+        if "type" not in record.positions:
+            return event
+        problem = f'{record.place}: its type is "{record.get("type")}", which is neither micro nor macro'
+        kind = kind_named(record.get("type"))
+        return replace(event, kind=kind, problem=event.problem if kind else problem)
 
     def event(self, record: Record) -> Event:
         event = super().event(record)
@@ -179,6 +287,16 @@ class CASME3(Database):
             ):
                 places[i] = place
         return places, note
+
+
+def _mended(event: Event) -> Event:
+    if event.clip not in _MENDED or (event.span.offset or 0) > (event.span.onset or 0):
+        return event
+    onset, offset = _MENDED[event.clip]
+    note = "An impossible event has the onset and offset that the sheet of all expressions gives it"
+    return replace(
+        event, clip=f"{event.folder}_{onset}", span=replace(event.span, onset=onset, offset=offset), note=note
+    )
 
 
 def _video_and_count(parts: list[str]) -> tuple[str, int]:

@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from merbench.plugins.dataset.recordings import Span
-from merbench.tables import Record, name_key
+from merbench.tables import Record, loose, name_key
 
 ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII")
 
@@ -15,7 +15,8 @@ ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII")
 class Event:
     """One expression. `folder` names the recording that holds it, if that isn't a folder of its own.
 
-    `units` are its action units, as the sheet writes them.
+    `units` are its action units, as the sheet writes them. `kind` is "micro" or "macro". `may_overrun` marks a row of
+    an official sheet that is known to end past its video.
     """
 
     subject: str
@@ -27,6 +28,8 @@ class Event:
     note: str = ""
     problem: str = ""
     units: str = ""
+    kind: str = "micro"
+    may_overrun: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,19 @@ def with_unique_names(events: list[Event]) -> list[Event]:
     """The `events`, of which those whose name a sheet uses twice get their onset added to it."""
     times = Counter((event.subject, event.clip) for event in events)
     return [replace(e, clip=f"{e.clip}_{e.span.onset}") if times[e.subject, e.clip] > 1 else e for e in events]
+
+
+def with_emotions_of(events: list[Event], others: Iterable[Event]) -> list[Event]:
+    """The `events`, whose micro-expressions get the emotion of the clip of the same name among the `others`."""
+    emotions = {loose(other.clip): other.emotion for other in others}
+    named = []
+    for event in events:
+        # SAMM Long Videos uses the name 037_4_1 for a macro-expression too.
+        emotion = emotions.get(loose(event.clip), "") if event.kind == "micro" else ""
+        lacking = event.kind == "micro" and not emotion
+        note = "A micro-expression has no row in the sheet of emotions, and so no class" if lacking else event.note
+        named.append(replace(event, emotion=emotion, note=note))
+    return named
 
 
 def with_objective_class(event: Event, record: Record | None) -> Event:
