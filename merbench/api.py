@@ -228,7 +228,15 @@ def export(
 
 
 def score(
-    predictions: pd.DataFrame | str | Path, classes: Sequence[str] = (), units: Sequence[int] = ()
+    predictions: pd.DataFrame | str | Path,
+    classes: Sequence[str] = (),
+    units: Sequence[int] = (),
+    *,
+    truth: pd.DataFrame | str | Path | None = None,
+    overlap: float | None = None,
+    kind: str | None = None,
+    fps: float | None = None,
+    micro_frames: int | None = None,
 ) -> dict[str, Any] | list[dict[str, Any]]:
     """Score anyone's predictions, and give what ``merbench score --json`` prints.
 
@@ -236,10 +244,21 @@ def score(
     ----------
     predictions : DataFrame or path
         With the columns label and prediction, and optionally dataset, subject and clip. A file may be an MEGC log.
+        Intervals have the columns video, onset and offset, and optionally subject, type and emotion.
     classes : sequence of str, optional
-        The labels that may occur. By default, the true ones.
+        The labels that may occur or, for intervals, those that the analysis scores. By default, the true ones.
     units : sequence of int, optional
         The action units to score, if the labels are sets such as "4+7". By default, the true ones.
+    truth : DataFrame or path, optional
+        The true events, for predicted intervals. An MEGC 2020 log and a run's predictions hold their own.
+    overlap : float, optional
+        The intersection over union at which an interval is a hit. By default, 0.5.
+    kind : "micro" or "macro", optional
+        Score only the expressions of that kind.
+    fps : float, optional
+        The frames in one second. A prediction without a type is then micro if it takes up to half a second.
+    micro_frames : int, optional
+        In place of `fps`: the most frames that such a prediction has if it is micro.
 
     Returns
     -------
@@ -249,7 +268,8 @@ def score(
     """
     from merbench import scoring
 
-    summaries = [row.summary() for row in scoring.score(predictions, classes, units)]
+    options = scoring.IntervalOptions(overlap, kind, fps, micro_frames)
+    summaries = [row.summary() for row in scoring.score(predictions, classes, units, truth, options)]
     return summaries if len(summaries) > 1 else summaries[0]
 
 

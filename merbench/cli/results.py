@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -48,8 +49,20 @@ def report(folders: tuple[Path, ...], html: Path | None, markdown: Path | None, 
 @click.command()
 @click.argument("file", type=_FILE)
 @click.option("--json", "as_json", is_flag=True, help="Print an object, or an array if the file has several methods.")
-@click.option("--classes", default="", metavar="A,B,…", help="The labels that may occur.  [default: the true ones]")
+@click.option(
+    "--classes",
+    default="",
+    metavar="A,B,…",
+    help="The labels that may occur, or that STRS scores.  [default: the true ones]",
+)
 @click.option("--units", default="", metavar="1,2,…", help="The action units to score.  [default: the true ones]")
+@click.option("--truth", type=_FILE, help="The true events, if FILE holds predicted intervals.")
+@click.option(
+    "--overlap", type=float, help="The intersection over union at which an interval is a hit.  [default: 0.5]"
+)
+@click.option("--kind", type=click.Choice(["micro", "macro"]), help="Score only the intervals of this kind.")
+@click.option("--fps", type=float, help="With this, an interval without a type is micro up to half a second.")
+@click.option("--micro-frames", type=int, help="With this, an interval without a type is micro up to so many frames.")
 @click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), help="Store the result there, for merbench report."
 )
@@ -60,42 +73,42 @@ def report(folders: tuple[Path, ...], html: Path | None, markdown: Path | None, 
     help="How its epoch and parameters were chosen.  [default: unknown]",
 )
 def score(
-    file: Path, as_json: bool, classes: str, units: str, out: Path | None, name: str | None, selection: str | None
+    file: Path,
+    as_json: bool,
+    classes: str,
+    units: str,
+    truth: Path | None,
+    out: Path | None,
+    name: str | None,
+    selection: str | None,
+    **of_intervals: Any,
 ) -> None:
     """Score anyone's predictions: merbench's CSV, a table with label and prediction, or an MEGC log.
 
-    The labels are classes, or action units such as 4+7 and none.
+    The labels are classes, or action units such as 4+7 and none. For long videos, FILE and --truth are tables with
+    video, onset and offset, and perhaps subject, type and emotion, or the files of an MEGC challenge.
     """
     from merbench import scoring
     from merbench.core.data.storage import safe_name
     from merbench.core.experiment.schema import folder_name
     from merbench.core.results.folders import ResultFolder
-    from merbench.report.terminal import row_name
 
-    rows = scoring.score(file, _listed(classes), _listed(units.replace("+", ",")))
+    listed = _listed(classes), _listed(units.replace("+", ","))
+    rows = scoring.score(file, *listed, truth, scoring.IntervalOptions(**of_intervals))
     given = {"pipeline": name if len(rows) == 1 else None, "selection": selection}
     rows = [replace(row, identity=row.identity | {key: value for key, value in given.items() if value}) for row in rows]
-    summaries = [row.summary() for row in rows]
     if as_json:
+        summaries = [row.summary() for row in rows]
         click.echo(json.dumps(summaries if len(rows) > 1 else summaries[0], indent=1))
-    for s in summaries * (not as_json):
-        click.secho(f"{row_name(s)}: {s['task']}, {s['clips']} clips, {s['subjects'] or 'no'} subjects", bold=True)
-        for key, title in rows[0].target.titles.items():
-            interval = f"  (95%: {s[key + '_low']:.2f}–{s[key + '_high']:.2f})" if f"{key}_low" in s else ""
-            click.echo(f"  {title:<9} {s[key]:.4f}{interval}")
-        if rows[0].target.multilabel:
-            click.echo("  " + ", ".join(f"{label} {value:.3f}" for label, value in s["by_unit"].items()))
-        click.echo("  The common wrong formulas would have claimed:")
-        for key, mistake in rows[0].target.mistakes.items():
-            if key in s:
-                click.echo(f"    {s[key]:.4f}  {mistake}")
-        for note in s["notes"]:
-            click.echo(f"  Note: {note}")
+    for title, *lines in map(scoring.as_lines, rows * (not as_json)):
+        click.secho(title, bold=True)
+        click.echo("\n".join(lines))
     if out:
         folder = out / folder_name(safe_name(name or file.stem))
-        if (earlier := ResultFolder(folder).stored_run()) and earlier["experiment"]["source"] != str(file.resolve()):
+        source = " against ".join(str(path.resolve()) for path in (file, truth) if path)
+        if (earlier := ResultFolder(folder).stored_run()) and earlier["experiment"]["source"] != source:
             raise InputError(f"{folder} holds other results. Choose another --name.")
-        scoring.as_results(rows, folder, str(file.resolve())).save()
+        scoring.as_results(rows, folder, source).save()
         click.echo(f"Stored in {folder}. To compare: merbench report {out}", err=as_json)
 
 

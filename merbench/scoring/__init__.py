@@ -1,6 +1,9 @@
 """Scores anyone's predictions with the metrics and intervals of a run."""
 
-from merbench.scoring.scores import Scored, score
+from merbench.scoring.interval_rules import IntervalOptions
+from merbench.scoring.scored import Scored
+from merbench.scoring.scores import score
 from merbench.scoring.stored import as_results
+from merbench.scoring.text import as_lines
 
-__all__ = ["Scored", "as_results", "score"]
+__all__ = ["IntervalOptions", "Scored", "as_lines", "as_results", "score"]

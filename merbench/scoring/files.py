@@ -5,35 +5,38 @@ from pathlib import Path
 
 import pandas as pd
 
+from merbench.core.data.errors import InputError
 from merbench.core.results.files import IDENTITY, unquoted
 from merbench.tables import Sheet, find_table, heading_key, headings_of, one_error, read_sheets
 
-# What a DataFrame is called, in messages and as a method.
-FRAME = Path("predictions")
 _NAMES = ("dataset", "subject", "clip")
 _OPTIONAL = (*_NAMES, "seed", "fold", "person", "synthetic", *IDENTITY)
 
 
-def read_predictions(path: Path) -> pd.DataFrame:
+def sheets_of(source: pd.DataFrame | str | Path, name: str) -> list[Sheet]:
+    """Each reading of a file. A DataFrame is called `name`, and its line is a row's position, counted from 0."""
+    if not isinstance(source, pd.DataFrame):
+        if not (sheets := read_sheets(Path(source).expanduser(), separators=",;\t| ")):
+            raise InputError(f"{source} has no sheet of cells")
+        return sheets
+    frame = source.reset_index(drop=not any(source.index.names))
+    cells = frame.astype(object).where(frame.notna(), "").map(lambda cell: str(cell).strip()).to_numpy().tolist()
+    return [Sheet(Path(name), [(-1, list(map(str, frame.columns))), *enumerate(cells)])]
+
+
+def read_predictions(sheets: list[Sheet]) -> pd.DataFrame:
     """Text in the columns place, label, prediction, and those of `_OPTIONAL`, which may be empty."""
     headings = headings_of("label") | headings_of("prediction")
-    sheets = read_sheets(path, separators=",;\t| ")
     lines = [cells for sheet in sheets if sheet.separator != " " for _, cells in sheet.lines[:50]]
-    if not any(headings.intersection(map(heading_key, cells)) for cells in lines):
+    is_frame = not (sheets[0].separator or sheets[0].name)
+    if not is_frame and not any(headings.intersection(map(heading_key, cells)) for cells in lines):
         logs = [log for sheet in sheets if (log := _log(sheet))]
         if logs:
             return pd.DataFrame(max(logs, key=len)).reindex(
                 columns=["place", "label", "prediction", *_OPTIONAL], fill_value=""
             )
-    split = [sheet for sheet in sheets if sheet.separator != " "] or read_sheets(path)
+    split = [sheet for sheet in sheets if sheet.separator != " "] or read_sheets(sheets[0].path)
     return _columns(split)
-
-
-def read_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    """As `read_predictions`. In messages, a line is a row's position, counted from 0."""
-    frame = frame.reset_index(drop=not any(frame.index.names))
-    cells = frame.astype(object).where(frame.notna(), "").map(lambda cell: str(cell).strip()).to_numpy().tolist()
-    return _columns([Sheet(FRAME, [(-1, list(map(str, frame.columns))), *enumerate(cells)])])
 
 
 def _columns(sheets: list[Sheet]) -> pd.DataFrame:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,49 +14,40 @@ from merbench.core.data.identity import clips_digest, loose, name_key
 from merbench.core.data.spellings import doubtful_names, one_spelling
 from merbench.core.evaluation.uncertainty import Tally
 from merbench.core.results.files import IDENTITY
-from merbench.core.targets.base import ScoreName, TrainedTarget
+from merbench.core.targets.base import TrainedTarget
 from merbench.core.targets.classes import CLASSES
 from merbench.report.published import official_lists
-from merbench.scoring.files import FRAME, read_frame, read_predictions
+from merbench.scoring.files import read_predictions, sheets_of
+from merbench.scoring.interval_files import holds_intervals
+from merbench.scoring.interval_rules import IntervalOptions
+from merbench.scoring.intervals import score_intervals
+from merbench.scoring.scored import Scored, over_seeds
 from merbench.scoring.units import holds_units, settle_units
 from merbench.tables import one_error
 
 
-@dataclass(frozen=True)
-class Scored:
-    """One method's predictions. `scores` are the means over seeds, with the intervals and the wrong formulas."""
-
-    identity: dict[str, str]
-    predictions: pd.DataFrame
-    by_seed: dict[int, dict[ScoreName, float]]
-    scores: dict[str, float]
-    missing_clips: int | None
-    notes: list[str]
-    target: TrainedTarget = CLASSES
-
-    def summary(self) -> dict[str, Any]:
-        first = self.predictions[self.predictions["seed"] == next(iter(self.by_seed))]
-        sizes = {
-            "clips": len(first),
-            "subjects": first["person"].replace("", None).nunique(),
-            "seeds": len(self.by_seed),
-        }
-        target, seeds = self.target, self.by_seed.values()
-        each = {n: statistics.fmean(own[target.part, n, target.ranks_by] for own in seeds) for n in target.label_names}
-        scores = self.scores | ({"by_unit": each} if each else {})
-        return self.identity | sizes | scores | {"missing_clips": self.missing_clips, "notes": self.notes}
-
-
 def score(
-    file: pd.DataFrame | str | Path, classes: Sequence[str] = (), units: Sequence[int | str] = ()
+    file: pd.DataFrame | str | Path,
+    classes: Sequence[str] = (),
+    units: Sequence[int | str] = (),
+    truth: pd.DataFrame | str | Path | None = None,
+    options: IntervalOptions | None = None,
 ) -> list[Scored]:
-    """One result for each method in the file, of the `classes` or the action `units`. By default, the true ones."""
+    """One result for each method in the file, of the `classes` or the action `units`. By default, the true ones.
+
+    The `truth` and the `options` are for predicted intervals.
+    """
     if isinstance(units, str):
         raise InputError(f'units: give a list such as [4, 12], not the text "{units}"')
     if len(classes) and len(units):
         raise InputError("--classes and --units both say what the labels are. Give one.")
-    path = FRAME if isinstance(file, pd.DataFrame) else Path(file).expanduser()
-    table = read_frame(file) if isinstance(file, pd.DataFrame) else read_predictions(path)
+    sheets, options = sheets_of(file, "predictions"), options or IntervalOptions()
+    if truth is not None or options != IntervalOptions() or (not len(units) and holds_intervals(sheets)):
+        if len(units):
+            raise InputError("--units is for clips, and --truth and its options are for intervals. Leave one out.")
+        true = None if truth is None else sheets_of(truth, "truth")
+        return score_intervals(sheets, true, [str(label) for label in classes], options)
+    path, table = sheets[0].path, read_predictions(sheets)
     classes, units = [str(label) for label in classes], list(units)
     scored_by_the_run = table.attrs.get("units", [])
     defaults = {"pipeline": path.stem, "variant": "default", "selection": "unknown", "seed": "0"}
@@ -84,13 +74,7 @@ def _scored(table: pd.DataFrame, target: TrainedTarget, classes: Sequence[str], 
         raise one_error(problems)
     table = table.sort_values(["seed", "order"])
     by_seed = {int(seed): target.scores(own) | target.common_mistakes(own) for seed, own in table.groupby("seed")}
-    scores = {
-        name: statistics.fmean(own[name] for own in by_seed.values())
-        for name in next(iter(by_seed.values()))
-        if isinstance(name, str)
-    }
-    if len(by_seed) > 1:
-        scores[f"{target.ranks_by}_std"] = statistics.stdev(own[target.ranks_by] for own in by_seed.values())
+    scores = over_seeds(by_seed, target)
     missing, notes = _coverage(table[table["seed"] == next(iter(by_seed))], official) if composite else (None, [])
     clips = table["label"].value_counts() // len(by_seed)
     strays = [label for label in clips.index[clips == 1] if label not in set(table["prediction"])]

@@ -7,23 +7,28 @@ from pathlib import Path
 import pandas as pd
 
 from merbench import __version__
+from merbench.core.data.errors import InputError
 from merbench.core.data.identity import clips_digest
 from merbench.core.evaluation.outcomes import SCORE_PREFIX
 from merbench.core.evaluation.ranking import ranked
 from merbench.core.results.files import FORMAT_VERSION, IDENTITY, Results
-from merbench.scoring.scores import Scored
+from merbench.scoring.intervals import PROTOCOLS
+from merbench.scoring.scored import Scored
+
+_NOT_FOR_THE_BOARD = ("notes", "missing_clips", "by_unit", "by_kind", "by_dataset")
+# Those that leave one subject out.
+_KNOWN_TASKS = ("loso", *PROTOCOLS.values())
 
 
 def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
     """In the format of a run, so that ``merbench report`` takes them."""
+    if len({row.target for row in rows}) > 1:
+        raise InputError("--out: the file's methods are scored on different kinds or classes. Store them one by one.")
     predictions = pd.concat([row.predictions.assign(**row.identity) for row in rows], ignore_index=True)
     columns = dict((target := rows[0].target).columns)
     synthetic = bool((predictions["synthetic"].str.lower() == "true").any())
     marks = {"transductive": False, "shared_people": False, "unknown_weights": False, "synthetic": synthetic}
-    lines = [
-        {k: v for k, v in row.summary().items() if k not in ("notes", "missing_clips", "by_unit")} | marks
-        for row in rows
-    ]
+    lines = [{k: v for k, v in row.summary().items() if k not in _NOT_FOR_THE_BOARD} | marks for row in rows]
     tasks = list(dict.fromkeys(row.identity["task"] for row in rows))
     board = ranked(pd.DataFrame(lines), columns, tasks, [None] * len(rows)).reset_index(drop=True)
     scores = [
@@ -39,11 +44,11 @@ def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
         "columns": columns,
         "tasks": tasks,
         # A file doesn't say what was trained on. Only under LOSO is that known: the tested clips, and no others.
-        "trained_only": {task: "" if task == "loso" else f"unknown, {task}" for task in tasks},
+        "trained_only": {task: "" if task in _KNOWN_TASKS else f"unknown, {task}" for task in tasks},
         "task_groups": {},
         "experiment": {
             "source": source,
-            "protocol": {"use": "loso" if tasks == ["loso"] else "scored"},
+            "protocol": {"use": tasks[0] if len(tasks) == 1 and tasks[0] in _KNOWN_TASKS else "scored"},
             "seeds": list(rows[0].by_seed),
             "pipelines": [],
         },
@@ -56,10 +61,12 @@ def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
         "notes": list(dict.fromkeys(note for row in rows for note in row.notes)),
     }
     kept = [*IDENTITY, "seed", "dataset", "subject", "clip", "label", "prediction", "fold", "person"]
+    beside = target.beside(predictions["label"].to_numpy(), predictions["prediction"].to_numpy())
+    empty_scores = {SCORE_PREFIX + name: math.nan for name in target.label_names}
     return Results(
         folder,
         board,
-        predictions[kept].assign(**{SCORE_PREFIX + name: math.nan for name in target.label_names}, synthetic=synthetic),
+        predictions[kept].assign(**empty_scores, **beside, synthetic=synthetic),
         pd.DataFrame(scores, columns=[*IDENTITY, "seed", "scope", "name", "metric", "value"]),
         pd.DataFrame(columns=[*IDENTITY, "name", "step", "value"]),
         run,

@@ -40,6 +40,10 @@ SYNONYMS: Mapping[str, Ranks] = {
     "onset": _key_frame("onset"),
     "apex": _key_frame("apex", "apex f1"),
     "offset": _key_frame("offset"),
+    # A table of intervals may have the true and the predicted ones side by side.
+    **{f"true {name}": ((f"true {name}", f"gt {name}"),) for name in ("onset", "offset", "emotion")},
+    **{f"pred {name}": ((f"pred {name}", f"predicted {name}"),) for name in ("onset", "offset")},
+    "pred emotion": (("pred emotion", "predicted emotion"), ("prediction", "predicted label", "predicted", "pred")),
     # Whether an expression is micro or macro.
     "type": (("expression type",), ("type",), ("kind",)),
     "frames": (("frames",), ("frame count", "number of frames", "num frames", "n frames", "total frames")),

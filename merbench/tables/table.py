@@ -50,7 +50,12 @@ def read_table(
 
 
 def find_table(
-    sheets: Sequence[Sheet], required: Collection[str], *, optional: Collection[str] = (), repeats: bool = False
+    sheets: Sequence[Sheet],
+    required: Collection[str],
+    *,
+    optional: Collection[str] = (),
+    aliases: Mapping[str, Collection[str]] | None = None,
+    repeats: bool = False,
 ) -> Table:
     """`read_table` for a file that was read already.
 
@@ -58,10 +63,10 @@ def find_table(
     ----------
     sheets : list of Sheet
         What `read_sheets` gave.
-    required, optional, repeats
+    required, optional, aliases, repeats
         As for `read_table`.
     """
-    return _best_table(sheets, required, Headings([*required, *optional], {}, {}), (), "", repeats)
+    return _best_table(sheets, required, Headings([*required, *optional], aliases or {}, {}), (), "", repeats)
 
 
 def _best_table(
