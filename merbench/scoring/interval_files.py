@@ -283,7 +283,7 @@ def _run_listing(records: Iterable[Record], column: str) -> Listing:
             raise
         except (ValueError, TypeError):
             raise record.error(
-                f'its {column} is "{record.get(column)[:60]}". Write intervals as [3, 9] [20, 31], or as {NO_INTERVALS}. '
+                f'its {column} is "{record.get(column)[:60]}". Write intervals as [3, 9] [20, 31] or {NO_INTERVALS}. '
                 "For the classes of clips, leave out --truth and the other options for intervals."
             ) from None
         video.person, video.fold = unquoted(record.get("person")), unquoted(record.get("fold"))
