@@ -1,6 +1,7 @@
 """Settles what is scored of two files of intervals: which kinds, and which classes."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -110,16 +111,20 @@ def settle_target(
             f"--classes needs emotions on both sides, and the {'predictions have' if true else 'truth has'} none"
         )
     if not classes and not (len(known) > 1 and has_predicted):
-        note = "The truth has fewer than two emotions, so there is no STRS"
-        return Intervals(overlap).for_events(events), [note] * bool(predicted)
+        reason = "The truth has fewer than two emotions" if predicted else "The predictions have no emotions"
+        notes = [f"{reason}, so there is no STRS"] if predicted or len(known) > 1 else []
+        return Intervals(overlap).for_events(events), notes
     if not classes and not settled:
         _refuse_doubtful_classes(pairs)
     target = NamedIntervals(overlap, classes=tuple(classes)).for_events(events)
-    unknown = sorted({spelt[name_key(label)] for label in predicted} - known)
-    note = (
-        f"No true event is {some(unknown)}, so that answer is always wrong. The classes are {some(target.classes, 12)}"
-    )
-    return target, [note] * bool(unknown)
+    answered, notes = {spelt[name_key(label)] for label in predicted}, []
+    if unknown := sorted(answered - known):
+        listed = some(target.classes, 12)
+        notes.append(f"No true event is {some(unknown)}, so that answer is always wrong. The classes are {listed}")
+    times = Counter(own.label for own in events)
+    if strays := [repr(name) for name in target.classes if times[name] == 1 and name not in answered]:
+        notes.append(f"One true event is {some(strays)}, which is never predicted and lowers STRS. Is it misspelt?")
+    return target, notes
 
 
 def _respelt(intervals: list[Interval], spelt: dict[str, str]) -> list[Interval]:

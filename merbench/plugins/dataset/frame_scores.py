@@ -102,7 +102,10 @@ class FrameScores:
     def _rows(self) -> dict[VideoName, list[Record]]:
         table = read_table(self.table, _REQUIRED, optional=_OPTIONAL, columns=self.columns, encoding=self.encoding)
         rows = defaultdict(list)
-        for record in table.records:
+        # A column of types that is all empty says no more than an absent one.
+        has_kinds = any(record.known("type") for record in table.records)
+        positions = {key: i for key, i in table.records[0].positions.items() if has_kinds or key != "type"}
+        for record in (replace(record, positions=positions) for record in table.records):
             rows[VideoName(name_key(record.get("subject")), name_key(record.get("video")))].append(record)
         # A subject keeps the spelling of its first row, which the videos that are not listed then get too.
         subjects = {name.subject: own[0].get("subject") for name, own in reversed(rows.items())}
