@@ -120,7 +120,8 @@ def test_the_analysis_takes_the_hits_of_the_named_classes(score):
             f"v,{10 * i},{10 * i + 5},{e}" for i, e in enumerate(emotions)
         )
 
-    found = score(table("joy", "Joy", "JOY", "fear", "joy"), table("joy", "joy", "fear", "fear", "other", "other"), classes=["joy", "fear"])  # fmt: skip
+    truth = table("joy", "joy", "fear", "fear", "other", "other")
+    found = score(table("joy", "Joy", "JOY", "fear", "joy"), truth, classes=["joy", "fear"])
     precision, recall, f1 = (2 / 3 + 1) / 2, (1 + 1 / 2) / 2, 10 / 11
     assert found["strs"] == pytest.approx(f1 * 2 * precision * recall / (precision + recall))
     assert found["uf1_strs"] == pytest.approx(f1 * (4 / 5 + 2 / 3) / 2)
