@@ -13,6 +13,7 @@ from merbench.core.data.clips import Array
 from merbench.core.data.context import Context
 from merbench.core.data.errors import InputError, count, located, some, suggest
 from merbench.core.data.identity import name_key, natural_order
+from merbench.core.data.intervals import Interval
 from merbench.core.data.samples import Lazy, Role, Sample
 from merbench.core.experiment.clip_lengths import long_clip_notes
 from merbench.core.experiment.events import with_checked_events
@@ -68,6 +69,8 @@ class Corpus:
     skippable: bool = False
     # The optional tables that were left out, because they have no path.
     absent: tuple[str, ...] = ()
+    # Whether the samples are whole recordings.
+    videos: bool = False
 
     def own_steps(self, sample: Sample, view: str = "") -> tuple[Stage[PreprocessorTraits], ...]:
         """Its dataset's `preprocess`. A view has that too, if the same reader gives it frames."""
@@ -85,12 +88,11 @@ class Corpus:
 
     def raise_problems(self) -> None:
         if broken := [sample for sample in self.samples if sample.problem]:
+            item = "video" if self.videos else "clip"
             lines = [f"  {line}" for line in list_problems({sample.id: sample.problem for sample in broken})[:10]]
             raise InputError(
-                "\n".join(
-                    [f"datasets.{self.tables[broken[0].id]}: {count(len(broken), 'clip')} can't be used.", *lines]
-                )
-                + "\n`merbench data` lists every problem. To go on without such clips, add exclude = [...] "
+                "\n".join([f"datasets.{self.tables[broken[0].id]}: {count(len(broken), item)} can't be used.", *lines])
+                + f"\n`merbench data` lists every problem. To go on without such {item}s, add exclude = [...] "
                 f"{'or skip_missing = true ' * self.skippable}to the dataset's table."
             )
 
@@ -99,6 +101,11 @@ class Corpus:
         own = [sample for sample in self.samples if self.tables[sample.id] == table and not sample.problem]
         totals = {"clips": len(own), "subjects": len({s.person for s in own} - {None})}
         labels = Counter(sample.label for sample in own)
+        if self.videos:
+            events = [Interval.of(event) for sample in own for event in sample.intervals]
+            kinds = Counter(f"{event.kind} events".strip() for event in events)
+            totals = {"videos": len(own), "subjects": totals["subjects"]} | dict(sorted(kinds.items(), reverse=True))
+            labels = Counter(event.label for event in events if event.label)
         if units := sorted({unit for sample in own for unit in sample.units}):
             shown = Counter(unit for sample in own if sample.units for unit in units_in(sample.label))
             return totals | {f"AU{unit}": shown[unit] for unit in units} | {"none of these": labels[NO_UNITS]}
@@ -116,7 +123,7 @@ class Corpus:
         notes = self.absences()
         for table, known in self.published.items():
             found = self.counts(table)
-            if known.get("clips", found["clips"]) != found["clips"]:
+            if "clips" in known and known["clips"] != found["clips"]:
                 notes.append(
                     f"{table} has {count(found['clips'], 'clip')}, and the published count is {known['clips']}"
                 )
@@ -155,15 +162,14 @@ def gather(sources: Mapping[str, Source], *, videos: bool = False) -> Corpus:
     skippable = any(sample.problem for sample in samples)
     with located("datasets"):
         distinct = [name for source in sources.values() for name in source.distinct]
-        samples = with_doubts(
-            in_one_spelling(samples), distinct, [*sources, *(s.dataset for s in samples if s.role != "test")]
-        )
+        tables_named = [*sources, *(s.dataset for s in samples if s.role != "test")]
+        samples = with_doubts(in_one_spelling(samples, videos=videos), distinct, tables_named, videos=videos)
         check_unique(samples)
         if len(forms := {sample.form: sample.id for sample in samples if not sample.problem}) > 1:
             found = " and ".join(f"{id} is given as {form}" for form, id in forms.items())
             raise InputError(f"{found}. All clips must enter the pipeline at one stage.")
     by_id = dict(zip((sample.id for sample in samples), tables, strict=True))
-    return Corpus(samples, dict(left_out), published, by_id, sources, skippable)
+    return Corpus(samples, dict(left_out), published, by_id, sources, skippable, videos=videos)
 
 
 def named(sample: Sample, source: Source, table: str) -> Sample:

@@ -181,7 +181,9 @@ class NamedIntervals(Intervals):
     def for_events(self, events: Sequence[Interval]) -> Self:
         found = {name_key(event.label): event.label for event in events if event.label}
         if not found:
-            raise InputError("no event has a class, so none can be recognised. Give the data its labels.")
+            raise InputError(
+                "no event has a class, so none can be recognised. See the dataset's options for its labels."
+            )
         if unknown := [name for name in self.classes if name_key(name) not in found]:
             raise InputError(f'classes: no event is "{unknown[0]}". {suggest(unknown[0], found.values())}')
         classes = {found[name_key(name)] for name in self.classes} or {event.label for event in events} - {""}
