@@ -292,3 +292,24 @@ def test_an_impossible_event_is_named(run, tmp_path, events, message):
     plan = experiment({"use": "odd"}, "interval-spotting", p={"spotter": "feature-difference"})
     with pytest.raises(InputError, match=f"data/s/v: .*{message}"):
         run(plan, plugins=[write_plugin(tmp_path / "odd.py", body, datasets={"odd": "Odd"})])
+
+
+def test_the_classes_of_events_have_one_spelling_and_a_typo_is_named(tmp_path):
+    np.savez(tmp_path / "s.npz", **{f"v{i}": np.arange(50.0) + i for i in range(6)})
+    rows = [f"s{i},v{i},5,15,{label}" for i, label in enumerate(["negative"] * 4 + ["Negative", "surprise"])]
+
+    def videos(rows):
+        (tmp_path / "t.csv").write_text("\n".join(["subject,video,onset,offset,emotion", *rows]))
+        return merbench.create("dataset", "frame-scores", path=tmp_path / "s.npz", table=tmp_path / "t.csv").videos()
+
+    assert {event.label for video in videos(rows) for event in video.intervals} == {"negative", "surprise"}
+    assert ["negatvie" in video.problem for video in videos([*rows, "s0,v0,20,30,negatvie"])] == [True] + [False] * 5
+
+
+def test_sl_swins_micro_scores_give_the_published_counts_and_what_peeking_adds(run, real_data, tmp_path):
+    from benchmarks.real_scores import experiment_on_micro_scores
+
+    board = run(experiment_on_micro_scores(real_data, tmp_path)).leaderboard.set_index("pipeline")
+    assert board.loc["published", ["tp", "fp", "fn"]].tolist() == [13, 203, 44]
+    # From a prototype that shares no code with this.
+    assert board.loc[["nested", "oracle"], "f1"].tolist() == pytest.approx([0.109, 0.129], abs=1e-3)
