@@ -12,6 +12,9 @@ from merbench.motion import resize
 
 Several = Literal["refuse", "largest"]
 
+# The cascade's square cuts off the chin. This share of its width runs from cheek to cheek, and this point of it is
+# the middle of the face.
+CHEEKS, CENTRE = 0.92, (0.5, 0.6)
 _SEARCH_SIDE = 640
 _FACE_SIDE = 200
 
@@ -47,6 +50,12 @@ def faces_in(frame: Array) -> list[Array]:
     return kept
 
 
+def rough_faces(image: Array, *, step: float, votes: int, least: int) -> list[Array]:
+    """Boxes (left, top, side) with over so many `votes`, the largest first. Sides grow from `least` by `step` times."""
+    found = _cascade("frontalface_alt2").detectMultiScale(image, step, votes, minSize=(least, least))
+    return sorted((np.array(box[:3], float) for box in found), key=lambda box: (-box[2], box[0], box[1]))
+
+
 def is_all_face(frame: Array) -> bool:
     """The cascade needs room around a face, so a tight crop is given some."""
     height, width = frame.shape
@@ -56,10 +65,15 @@ def is_all_face(frame: Array) -> bool:
     return any(box[2] >= 0.85 * 96 for box in faces_in(np.pad(small, 32, mode="edge"))[:1])
 
 
+def refuse_several(faces: int, several: Several) -> None:
+    """Raise an error if there are more `faces` than one, unless `several` allows it."""
+    if faces > 1 and several == "refuse":
+        raise InputError(f'it found several faces ({faces}). Crop the video, or set several = "largest".')
+
+
 def only_face(frame: Array, several: Several) -> Array | None:
     boxes = faces_in(frame)
-    if len(boxes) > 1 and several == "refuse":
-        raise InputError(f'it found several faces ({len(boxes)}). Crop the video, or set several = "largest".')
+    refuse_several(len(boxes), several)
     return boxes[0] if boxes else None
 
 

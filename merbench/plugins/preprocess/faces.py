@@ -13,14 +13,10 @@ from pydantic import Field
 from merbench import Clip, InputError
 from merbench.landmarks import five_points, mean_shape, required
 from merbench.motion import resize
-from merbench.plugins.preprocess.detection import Several, eyes_in, face_of, is_all_face, tried_frames
+from merbench.plugins.preprocess.detection import CENTRE, CHEEKS, Several, eyes_in, face_of, is_all_face, tried_frames
 from merbench.plugins.preprocess.registration import fit_similarity
 from merbench.plugins.preprocess.resize import Resize, Side
 from merbench.plugins.preprocess.warping import affine_map, moved_back, warped
-
-# The cascade's square cuts off the chin. This share of its width runs from cheek to cheek, and this point of it is
-# the middle of the face.
-_CHEEKS, _CENTRE = 0.92, (0.5, 0.6)
 
 
 @dataclass(frozen=True)
@@ -42,8 +38,8 @@ class FaceCrop:
         if is_all_face(clip.grey().frames[0]):
             return Resize(self.height, self.width).process(clip)
         left, top, side = face_of(clip, self.several)
-        scale = side * _CHEEKS * (1 + 2 * self.margin) / min(self.width, self.height)
-        centre = np.array([left, top]) + side * np.array(_CENTRE) - 0.5
+        scale = side * CHEEKS * (1 + 2 * self.margin) / min(self.width, self.height)
+        centre = np.array([left, top]) + side * np.array(CENTRE) - 0.5
         matrix = np.vstack([scale * np.eye(2), centre - scale * (np.array([self.width, self.height]) - 1) / 2])
         return warped(clip, affine_map(matrix), self.height, self.width, moved_back(clip.landmarks, matrix))
 
