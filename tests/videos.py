@@ -59,7 +59,7 @@ def filmed(faces, places, size=(240, 320), scene=0, noise=1.0):
     """Yields RGB frames of that `size`: each of the `faces` on a wall that moves with it. None gives the wall alone.
 
     A place is (x, y, zoom, tilt in radians) of the face's middle, and each `scene` has another wall. For a cut, chain
-    two calls with other places or scenes. The cascade finds drawn faces of 170 × 140 pixels.
+    two calls with other places or scenes. The cascade finds most drawn faces of 170 × 140 pixels.
     """
     rng = np.random.default_rng(scene)
     wall = cv2.resize(rng.uniform(50, 130, (24, 24, 3)).astype(np.float32), (512, 512), interpolation=cv2.INTER_CUBIC)

@@ -12,10 +12,12 @@ from merbench.plugins.preprocess.rigid_motion import Pose, cut_out
 
 # The search of a whole frame is made on so many pixels.
 _SEARCHED_PIXELS = 320 * 240
-# For a closer look, the face's box is made so many pixels wide, in a picture of so many.
-_FACE, _AROUND = 36, 60
+_MOST_CANDIDATES = 5
+# For a closer look, the face's box is made so many pixels wide, in a picture of so many. OpenCV tries fewer
+# places for boxes under 40 pixels, so a smaller face would be measured too large.
+_FACE, _AROUND = 56, 88
 # Errors that are left alone: in the logarithm of the size, the tilt in radians, and x and y as shares of the box.
-_TOLERATED = np.array([0.06, 0.1, 0.04, 0.04])
+_TOLERATED = np.array([0.08, 0.06, 0.04, 0.05])
 _TOO_FAR = np.array([0.3, np.inf, 0.2, 0.2])
 # For each of the four, in a second. A shift of 0.003 is under half a pixel of the usual crop.
 _FASTEST = np.array([0.004, 0.004, 0.003, 0.003])
@@ -28,15 +30,15 @@ def pose_of(box: Array) -> Pose:
 
 
 def faces_anywhere(frame: Array) -> list[Pose]:
-    """A quick search of a whole grey `frame`. The largest face comes first, and those under half its size are left out."""
+    """The faces in a grey `frame`, the largest first. Those under half its size are left out."""
     scale = min((_SEARCHED_PIXELS / frame.size) ** 0.5, 1)
     small = resize(frame, round(frame.shape[0] * scale), round(frame.shape[1] * scale))
     faces: list[Pose] = []
-    for box in rough_faces(small, step=1.2, votes=2, least=24):
+    for box in rough_faces(small, step=1.2, votes=1, least=24)[:_MOST_CANDIDATES]:
         pose = pose_of(box / scale)
         if faces and (2 * abs(pose.size) < abs(faces[0].size) or any(is_near(face, pose) for face in faces)):
             continue
-        if (step := face_near(frame, pose, votes=6)) is not None:
+        if (step := surely_face_near(frame, pose)) is not None:
             faces.append(pose.moved(step))
     return faces
 
@@ -46,11 +48,16 @@ def is_near(face: Pose, other: Pose) -> bool:
     return abs(other.centre - face.centre) < abs(face.size) / 2
 
 
-def face_near(frame: Array, pose: Pose, votes: int = 2) -> Pose | None:
+def surely_face_near(frame: Array, pose: Pose) -> Pose | None:
+    """As `face_near`, but strict enough to start a track. A background has many small patterns that pass for a face."""
+    return face_near(frame, pose, votes=8 if 4 * abs(pose.size) > min(frame.shape) else 22)
+
+
+def face_near(frame: Array, pose: Pose, votes: int = 3) -> Pose | None:
     """The step from a `pose` to the face that the cascade sees there with over so many `votes`, if it sees one."""
-    fineness = int(np.clip(abs(pose.size) // _FACE, 2, 6))
+    fineness = int(np.clip(abs(pose.size) // _FACE, 1, 6))
     around = cut_out(frame, pose.moved(Pose(1, -0.1j)), _FACE, _AROUND, _AROUND, fineness)
-    for box in rough_faces(around, step=1.08, votes=votes, least=26):
+    for box in rough_faces(around, step=1.08, votes=votes, least=41):
         size, centre = pose_of(box)
         return Pose(size / _FACE, (centre - (1 + 1j) * (_AROUND - 1) / 2) / _FACE - 0.1j)
     return None

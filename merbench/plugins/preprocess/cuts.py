@@ -5,7 +5,7 @@ import numpy as np
 from merbench import Array
 
 # The least that counts as a cut: a jump by this share of the face's box, or this much `rigid_motion.change`.
-_LEAST_JUMP, _LEAST_CHANGE = 0.008, 0.5
+_LEAST_JUMP, _LEAST_CHANGE = 0.008, 0.25
 
 
 def jump_cuts(poses: Array, changes: Array, fps: float) -> list[int]:
@@ -32,7 +32,9 @@ def jump_cuts(poses: Array, changes: Array, fps: float) -> list[int]:
         # A dropped frame doubles a step, and that is no cut.
         jumps += np.where(surprise > 1.2 * np.abs(usual), surprise, np.minimum(surprise, _LEAST_JUMP / 2))
     reach = max(6, round(0.3 * fps))
-    return sorted({t + 1 for t in _spikes(jumps, _LEAST_JUMP, 3, reach) + _spikes(changes[1:], _LEAST_CHANGE, 2, reach)})
+    return sorted(
+        {t + 1 for t in _spikes(jumps, _LEAST_JUMP, 3, reach) + _spikes(changes[1:], _LEAST_CHANGE, 2, reach)}
+    )
 
 
 def _spikes(values: Array, least: float, times: float, reach: int) -> list[int]:

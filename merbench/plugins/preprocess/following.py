@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from merbench import Array, Clip
-from merbench.plugins.preprocess.anchor import Anchor, face_near, faces_anywhere, is_near, pose_of
+from merbench.plugins.preprocess.anchor import Anchor, face_near, faces_anywhere, is_near, pose_of, surely_face_near
 from merbench.plugins.preprocess.cuts import jump_cuts
 from merbench.plugins.preprocess.detection import Several, is_all_face, only_face, refuse_several
 from merbench.plugins.preprocess.rigid_motion import STILL, Pose, RigidTracker, change, likeness, tilt_of
@@ -24,7 +24,7 @@ _SECONDS_BETWEEN_CHECKS = 0.5
 _SAME, _SIMILAR = 0.75, 0.5
 # Neighbouring frames that are less alike than this show different things.
 _UNRELATED = 0.5
-# A face that is being covered can still be tracked for a moment. So many frames are dropped before it is lost.
+# A face can be tracked while it is partly covered. So many frames are dropped where it comes and where it goes.
 _DOUBTFUL_FRAMES = 2
 _SHORTEST_SECONDS = 0.2
 
@@ -100,7 +100,11 @@ class _Follower:
     def follow(self, frame: Array) -> bool:
         """Go on to the next `frame`, and say whether the face is still there."""
         tracker, before = self._tracker, self._tracker.patch
-        if not tracker.follow(frame) or likeness(before, tracker.patch) < _UNRELATED or not _is_inside(self.pose, frame):
+        if (
+            not tracker.follow(frame)
+            or likeness(before, tracker.patch) < _UNRELATED
+            or not _is_inside(self.pose, frame)
+        ):
             return False
         self._steps += 1
         self.change = change(before, tracker.patch)
@@ -111,7 +115,7 @@ class _Follower:
             self.sure = self._steps
         elif alike < _SIMILAR:
             return False
-        return not self._anchor.is_far_off
+        return not self._anchor.is_far_off and (self._checks < 3 or self.was_a_face)
 
     def _check(self, frame: Array) -> bool:
         self._checked, self._checks = self._steps, self._checks + 1
@@ -136,31 +140,46 @@ def _parts(
     passed: deque[Array] = deque(maxlen=_SEARCH_EVERY)
     begin = found = next_search = 0
     for t, frame in frames:
-        if follower is not None:
-            if follower.follow(frame):
-                poses[t], changes[t] = follower.pose, follower.change
-                continue
+        if follower is not None and not follower.follow(frame):
             if follower.was_a_face:
                 end = max(min(found + follower.sure + 1, t - _DOUBTFUL_FRAMES), begin + 1)
                 known = Pose(*poses[end - 1])
-                yield begin, end
+                passed.clear()
+                yield _past_doubt(begin), end
             follower = None
+        if follower is not None:
+            poses[t], changes[t] = follower.pose, follower.change
+            # A face far smaller than the last may be a picture on the wall, so the search goes on beside it.
+            if known is None or not _is_far_smaller(Pose(*poses[found]), known):
+                continue
         if t >= next_search or t == len(poses) - 1:
             pose = _search(frame, known, several, thorough=next_search == 0)
             next_search = t + _SEARCH_EVERY
-            if pose is not None:
+            if pose is not None and (follower is None or _is_far_smaller(follower.pose, pose)):
                 follower, found, poses[t] = _Follower(frame, pose, fps), t, pose
-                backwards = _Follower(frame, pose, fps)
-                for back, earlier in enumerate(reversed(passed), 1):
-                    if not backwards.follow(earlier):
-                        break
-                    poses[t - back], changes[t - back + 1] = backwards.pose, backwards.change
-                begin = t - backwards.sure
+                begin = t - _follow_back(_Follower(frame, pose, fps), passed, poses[: t + 1], changes[: t + 1])
                 passed.clear()
                 continue
         passed.append(frame)
     if follower is not None and follower.was_a_face:
-        yield begin, len(poses)
+        yield _past_doubt(begin), len(poses)
+
+
+def _follow_back(follower: _Follower, earlier: deque[Array], poses: Array, changes: Array) -> int:
+    """How many of the `earlier` frames show the face too. `poses` and `changes` end at the frame after those."""
+    for back, frame in enumerate(reversed(earlier), 1):
+        if not follower.follow(frame):
+            break
+        poses[-1 - back], changes[-back] = follower.pose, follower.change
+    return follower.sure
+
+
+def _past_doubt(begin: int) -> int:
+    return begin + _DOUBTFUL_FRAMES if begin else 0
+
+
+def _is_far_smaller(face: Pose, other: Pose) -> bool:
+    return abs(face.size) < 0.6 * abs(other.size)
 
 
 def _search(frame: Array, known: Pose | None, several: Several, *, thorough: bool) -> Pose | None:
@@ -168,11 +187,12 @@ def _search(frame: Array, known: Pose | None, several: Several, *, thorough: boo
     if _is_blank(frame):
         return None
     if thorough and (box := only_face(frame, several)) is not None:
-        if face_near(frame, pose_of(box), votes=6) is not None and _is_inside(pose_of(box), frame):
-            return pose_of(box)
+        pose = pose_of(box)
+        if surely_face_near(frame, pose) is not None and _is_inside(pose, frame):
+            return pose
     faces = [face for face in faces_anywhere(frame) if _is_inside(face, frame)]
     refuse_several(len(faces), several)
-    return next(chain((face for face in faces if known and is_near(known, face)), faces), None)
+    return next(chain((face for face in faces if known and is_near(known, face) and is_near(face, known)), faces), None)
 
 
 def _parts_of_crops(frames: Iterable[tuple[int, Array]], poses: Array, changes: Array) -> Iterator[tuple[int, int]]:

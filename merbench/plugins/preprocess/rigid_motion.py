@@ -13,10 +13,10 @@ from merbench import Array
 # A patch has so many pixels a side, and the face's box so many.
 PATCH, _FACE = 96, 80
 _MIDDLE = (PATCH - 1) / 2
-# The followed points, from the forehead to the upper lip. The jaw moves on its own, and the outline shows background.
-_POINTS = (np.linspace(-0.25, 0.25, 6) + 1j * np.linspace(-0.42, 0.18, 7)[:, None]).ravel()
+# The followed points, from the forehead to the chin, so that no expression moves most of them.
+_POINTS = (np.linspace(-0.27, 0.27, 7) + 1j * np.linspace(-0.48, 0.36, 10)[:, None]).ravel()
 _PIXELS = (np.column_stack([_POINTS.real, _POINTS.imag]) * _FACE + _MIDDLE).astype(np.float32)
-_WINDOW = 13
+_WINDOW = 9
 # The part of a patch that shows only the face.
 _INNER = np.s_[16:76, 24:72]
 # In pixels of a patch: the usual misfit at which the key is too old, and that at which the face is lost.
@@ -172,8 +172,10 @@ def _robust_fit(points: Array, targets: Array, trust: Array) -> tuple[Pose, floa
     moves = targets - points
     misses = np.abs(moves - complex(_median(moves.real), _median(moves.imag))) * _FACE
     step = STILL
-    for _ in range(5):
-        weights = trust / (1 + (misses / (2 * _median(misses) + 0.02)) ** 2) ** 2
+    for _ in range(8):
+        # The scale comes from the third that fits best, since an expression may move half the face.
+        tolerance = 2 * np.sort(misses)[len(misses) // 3] + 0.02
+        weights = trust / (1 + (misses / tolerance) ** 2) ** 2
         weights /= weights.sum()
         source, target = weights @ points, weights @ targets
         spread = weights * (points - source).conj()
