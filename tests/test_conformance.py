@@ -6,7 +6,7 @@ from merbench.testing import Checker, assert_conforms, methods
 from helpers import write_plugin
 
 NEED_FILES = {
-    "dataset": lambda name: name != "synthetic",
+    "dataset": lambda name: not name.startswith("synthetic"),
     "features": lambda name: name == "pretrained",
     "flow": lambda name: name == "onnx",
 }

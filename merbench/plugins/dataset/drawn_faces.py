@@ -108,3 +108,31 @@ def expression_field(face: Face, strengths: dict[int, tuple[float, float]]) -> A
             bump = np.exp(-((x - centre_x) ** 2 + (y - centre_y) ** 2) / (2 * (unit.reach * width) ** 2))
             field += bump[..., None] * np.array([mirror * unit.direction[0], unit.direction[1]], np.float32) * strength
     return field
+
+
+def depth_of(face: Face) -> Array:
+    """(H, W): how many pixels nearer to the camera each point of the `face` is than its outline."""
+    height, width = face.image.shape[:2]
+    y, x = np.indices((height, width), dtype=np.float32)
+    dome = 0.25 * (1 - (2 * x / width - 1) ** 2) * (1 - 0.4 * (2 * y / height - 1) ** 2)
+    tip_x, tip_y = face.landmarks[30].tolist()
+    nose = 0.1 * np.exp(-(((x - tip_x) / (0.09 * width)) ** 2) / 2 - ((y - tip_y) / (0.12 * height)) ** 2 / 2)
+    return (width * (dome + nose)).astype(np.float32)
+
+
+def with_lids_lowered(face: Face, closed: float) -> Array:
+    """The image of the `face`, with its upper lids drawn down over the eyes. `closed` goes from 0 to 1."""
+    height, width = face.image.shape[:2]
+    image, rows = face.image.copy(), np.arange(height, dtype=np.float32)[:, None]
+    for eye in (face.landmarks[36:42], face.landmarks[42:48]):
+        columns = np.arange(max(int(eye[0, 0]), 0), min(int(eye[3, 0]) + 2, width))
+        upper, lower = (np.interp(columns, *eye[lid].T) for lid in ([0, 1, 2, 3], [0, 5, 4, 3]))
+        # The skin from the fold down to the lashes is stretched. Below the lashes, the eye stays where it is.
+        fold, lashes = upper - 0.035 * height, upper + closed * (lower - upper)
+        stretched = fold + (rows - fold) * (upper - fold) / (lashes - fold)
+        source = np.where(rows > fold, np.minimum(stretched, upper), rows).clip(0, height - 1.001)
+        above, share = source.astype(int), (source % 1)[..., None]
+        lid = (1 - share) * face.image[above, columns] + share * face.image[above + 1, columns]
+        cover = (lashes + 1.5 - rows).clip(0, 1)[..., None] * min(4 * closed, 1)
+        image[:, columns] += cover * (lid - image[:, columns])
+    return image

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from merbench import InputError, Lazy, Sample
+from merbench import InputError, Interval, Lazy, Sample
 from merbench.action_units import label_of
 from merbench.plugins.dataset.drawn_faces import ACTION_UNITS
 from merbench.plugins.dataset.filming import CAMERAS, CLASSES, CodedEvent, Event, long_video
@@ -100,7 +100,11 @@ class Synthetic:
                 Lazy("clip", long_video, events, starts),
                 people=f"synthetic-{self.seed}",
                 source=repr(self),
-                intervals=tuple((start, start + length - 1) for start in starts),
+                intervals=tuple(
+                    Interval(start, start + length - 1, kind="micro", label=event.label, apex=start + length // 2)
+                    for start, event in zip(starts, events, strict=False)
+                ),
+                fps=CAMERAS[self.camera].fps,
                 synthetic=True,
             )
 
