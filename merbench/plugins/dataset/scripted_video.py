@@ -181,7 +181,7 @@ class _Film:
         x, y = self._places(t)
         closed = max((own.intensity(t) for own in self._video.script if isinstance(own, Blink)), default=0)
         still = with_lids_lowered(self._face, closed) if closed else self._face.image
-        image = cv2.remap(still, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        image: Array = cv2.remap(still, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         grain = self._rng(1, t).standard_normal(x.shape, np.float32) * np.float32(self._video.noise * _NOISE)
         image += cv2.merge([grain + 0.5] * 3)
         return image.clip(0, 255, out=image).astype(np.uint8)
@@ -215,7 +215,7 @@ class _Film:
             y = (along - np.sin(down) * depth) / np.cos(down) + middle_y
         for position, own in enumerate(self._video.script):
             if isinstance(own, Expression) and (intensity := own.intensity(t)):
-                shift = intensity * read(self._field(position, own), x, y)
+                shift: Array = intensity * read(self._field(position, own), x, y)
                 x, y = x - shift[..., 0], y - shift[..., 1]
         return x, y
 
