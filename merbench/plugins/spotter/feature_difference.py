@@ -1,18 +1,20 @@
 """Spotting in long videos by feature difference (Moilanen et al. 2014; Li et al. 2018)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from merbench import Array, Clip, Flow, InputError
+from merbench import Array, Clip, Flow
 from merbench.motion import component
 from merbench.plugins.features.bi_woof import orientation_bins
 from merbench.plugins.features.lbp import LBP
 from merbench.plugins.features.orientations import direction_votes
 from merbench.plugins.features.pooling import Pooled
 from merbench.plugins.flow.opencv import Farneback
+from merbench.plugins.spotter.common import frame_rate
 
 
 def difference(middle: Array, before: Array, after: Array) -> float:
@@ -42,6 +44,9 @@ class FeatureDifference(Pooled):
     with the clip's first and last. The `feature` "hoof" is that of the flow from the first frame.
     """
 
+    preparation_parameters: ClassVar[tuple[str, ...]] = ("blocks", "regions", "feature")
+    decision_parameters: ClassVar[tuple[str, ...]] = ("tau",)
+
     blocks: PositiveInt = 6
     feature: Literal["lbp", "hoof"] = "hoof"
     window: PositiveFloat = 0.32
@@ -51,13 +56,22 @@ class FeatureDifference(Pooled):
         h = self._histograms(clip)
         return 1 + int(np.argmax([difference(middle, h[0], h[-1]) for middle in h[1:]]))
 
-    def intervals(self, clip: Clip) -> list[tuple[int, int]]:
-        if not clip.fps:
-            raise InputError("it needs the frame rate. Give the dataset's `fps`.")
-        k, h = max(round((self.window * clip.fps - 1) / 2), 1), self._histograms(clip)
+    def prepare_video(self, clip: Clip) -> dict[str, Array]:
+        """Give the block histograms of each frame of the `clip`."""
+        return {"fps": np.array(frame_rate(clip)), "histograms": self._histograms(clip)}
+
+    def score_video(self, video: Mapping[str, Array]) -> dict[str, Array]:
+        """Give the difference F of each frame of a `video` that `prepare_video` has prepared."""
+        k, h = max(round((self.window * float(video["fps"]) - 1) / 2), 1), video["histograms"]
         F = np.zeros(len(h))
         F[k:-k] = [difference(h[i], h[i - k], h[i + k]) for i in range(k, len(h) - k)]
-        return [(i - k, i + k) for i in peaks(F, k, self.tau)]
+        return {"F": F, "k": np.array(k)}
+
+    def intervals(self, clip: Clip | Mapping[str, Array]) -> list[tuple[int, int]]:
+        """Give the first and last frame of each event in a `clip`, or in what `score_video` made of one."""
+        scores = self.score_video(self.prepare_video(clip)) if isinstance(clip, Clip) else clip
+        k = int(scores["k"])
+        return [(i - k, i + k) for i in peaks(scores["F"], k, self.tau)]
 
     def _histograms(self, clip: Clip) -> Array:
         clip = clip.grey()
