@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MAX_DRAWN_VIDEOS = 12
 _MAX_LINES = 12
 _SECONDS_IN_A_LINE = 60
+_TICK_SECONDS = (0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600)
 # Okabe and Ito's, which people with a colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442")
 _NO_CLASS, _NO_FACE = "#444444", "#dddddd"
@@ -147,8 +148,9 @@ def _draw_line(axes: Axes, video: TimedVideo, start: float, end: float, colours:
                 axes.text(middle, 2.05, str(number), fontsize=8, horizontalalignment="center")
                 free = middle + (end - start) * 0.009 * (len(str(number)) + 0.5)
     axes.set(xlim=(start, end), ylim=(0, 2.6), yticks=[0.5, 1.5], yticklabels=["macro", "micro"])
-    axes.set_xticks([tick for tick in axes.get_xticks() if start <= tick <= min(end, last)])
-    axes.xaxis.set_major_formatter(lambda seconds, _: clock(seconds, 0 if end - start > 8 else 1))
+    step = next((step for step in _TICK_SECONDS if end - start <= 12 * step), 3600)
+    ticks = step * np.arange(math.ceil(start / step), min(end, last) // step + 1)
+    axes.set_xticks(ticks, [clock(tick, int(step < 1)) for tick in ticks])
     axes.tick_params(labelsize=9, left=False)
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_bounds(start, min(end, last))
@@ -158,9 +160,11 @@ def _draw_line(axes: Axes, video: TimedVideo, start: float, end: float, colours:
 
 
 def _draw_event(axes: Axes, event: Interval, left: float, right: float, colours: dict[str, str]) -> None:
-    """The outline keeps an event in sight that is narrower than a pixel."""
+    """The outline keeps an event in sight that is narrower than a pixel, or that another overlaps."""
     lane, colour = float(event.kind == "micro"), colours.get(event.label, _NO_CLASS)
-    axes.broken_barh([(left, right - left)], (lane + 0.1, 0.8), facecolor=colour, edgecolor=colour, linewidth=0.8)
+    axes.broken_barh(
+        [(left, right - left)], (lane + 0.1, 0.8), facecolor=(colour, 0.6), edgecolor=colour, linewidth=1.2
+    )
 
 
 def _plain(frame: float | None) -> float | None:
