@@ -28,7 +28,7 @@ _MOST_LOST = 0.05
 _SHARED = 0.2
 # What may be left of the head's motion. A region may lie this much nearer or further than on a typical face, in widths
 # of the face, and it may move by this share of what the steady regions do against one another.
-_DEPTH_ERROR, _STEADY_SHARE = 0.1, 0.6
+_DEPTH_ERROR, _STEADY_SHARE = 0.12, 0.6
 _COLUMNS = ("onset", "apex", "offset", "height", "noise", "head", "eyes")
 
 
@@ -81,28 +81,32 @@ def excursion_table(tracks: Tracks, fps: float) -> dict[str, Array]:
         ``onset``, ``apex`` and ``offset`` are frames. The others are in widths of the face: ``height``; ``noise``, the
         region's usual motion; ``head``, what a turn may have added; ``eyes``, how far the lids moved, for a brow.
     """
+    rows = (row for region in range(MOVING.stop) for row in _rows_of(tracks, region, fps / tracks.step))
+    return dict(zip(_COLUMNS, np.fromiter(rows, np.dtype((float, len(_COLUMNS)))).T, strict=True))
+
+
+def _rows_of(tracks: Tracks, region: int, rate: float) -> Iterator[tuple[float, ...]]:
     from scipy.ndimage import gaussian_filter1d, median_filter
 
-    rate, rows = fps / tracks.step, []
     lag = max(round(_RISE * rate), 1)
-    for region in range(MOVING.stop if len(tracks.paths) > lag else 0):
-        path = gaussian_filter1d(tracks.paths[:, region], _SMOOTHING * rate, axis=0, mode="nearest")
-        window = min(round(_LONGEST * rate), len(path)) | 1
-        rest = np.column_stack([median_filter(axis, window, mode="reflect") for axis in path.T])
-        for angle in np.arange(8) * np.pi / 4:
-            direction = np.array([np.cos(angle), np.sin(angle)])
-            signal = path @ direction
-            # A low quantile, so that expressions themselves hardly raise it.
-            noise = np.quantile(np.abs(signal[lag:] - signal[:-lag]), 0.25) * _QUARTILE_TO_SIGMA
-            for onset, apex, offset, height in excursions(signal, rest @ direction, rate):
-                during = slice(onset, offset + 1)
-                if offset - onset < _SHORTEST * rate or tracks.lost[during, region].mean() > _MOST_LOST:
-                    continue
-                head = _DEPTH_ERROR * np.ptp(tracks.turns[during] @ direction)
-                head += _STEADY_SHARE * _reach(tracks.paths[during, STEADY])
-                eyes = _reach(tracks.paths[during, EYES]) if region < BROWS.stop else 0
-                rows.append((*(tracks.step * t for t in (onset, apex, offset)), height, noise, head, eyes))
-    return dict(zip(_COLUMNS, np.reshape(rows, (-1, len(_COLUMNS))).T, strict=True))
+    if len(tracks.paths) <= lag:
+        return
+    path = gaussian_filter1d(tracks.paths[:, region], _SMOOTHING * rate, axis=0, mode="nearest")
+    window = min(round(_LONGEST * rate), len(path)) | 1
+    rest = np.column_stack([median_filter(axis, window, mode="reflect") for axis in path.T])
+    for angle in np.arange(8) * np.pi / 4:
+        direction = np.array([np.cos(angle), np.sin(angle)])
+        signal = path @ direction
+        # A low quantile, so that expressions themselves hardly raise it.
+        noise = float(np.quantile(np.abs(signal[lag:] - signal[:-lag]), 0.25)) * _QUARTILE_TO_SIGMA
+        for onset, apex, offset, height in excursions(signal, rest @ direction, rate):
+            during = slice(onset, offset + 1)
+            if offset - onset < _SHORTEST * rate or tracks.lost[during, region].mean() > _MOST_LOST:
+                continue
+            head = _DEPTH_ERROR * np.ptp(tracks.turns[during] @ direction)
+            head += _STEADY_SHARE * _reach(tracks.paths[during, STEADY])
+            eyes = _reach(tracks.paths[during, EYES]) if region < BROWS.stop else 0
+            yield *(tracks.step * t for t in (onset, apex, offset)), height, noise, head, eyes
 
 
 def _reach(paths: Array) -> float:
