@@ -64,6 +64,7 @@ class FlowSpotter:
     A subclass gives `usual_seconds`, the default of `seconds` for each kind.
     """
 
+    consumes: ClassVar[str] = "clip"
     preparation_parameters: ClassVar[tuple[str, ...]] = ("expressions", "k", "seconds", "size", "flow")
     usual_seconds: ClassVar[dict[str, float]]
 

@@ -44,6 +44,7 @@ class FeatureDifference(Pooled):
     with the clip's first and last. The `feature` "hoof" is that of the flow from the first frame.
     """
 
+    consumes: ClassVar[str] = "clip"
     preparation_parameters: ClassVar[tuple[str, ...]] = ("blocks", "regions", "feature")
     decision_parameters: ClassVar[tuple[str, ...]] = ("tau",)
 

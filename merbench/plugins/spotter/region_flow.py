@@ -144,6 +144,7 @@ class RegionFlow:
         The kinds to report. An interval of up to half a second is "micro".
     """
 
+    consumes: ClassVar[str] = "clip"
     preparation_parameters: ClassVar[tuple[str, ...]] = ()
     decision_parameters: ClassVar[tuple[str, ...]] = (
         "threshold", "noise_ratio", "head_share", "blink_share", "expressions",
