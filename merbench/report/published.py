@@ -11,7 +11,7 @@ from merbench.core.targets.base import Target
 from merbench.core.targets.classes import CLASSES
 from merbench.core.targets.known import stored_target
 
-_SCORES = ("f1", "uf1", "uar", "accuracy", "f_measure")
+_SCORES = ("strs", "f1", "micro_f1", "macro_f1", "uf1", "uar", "accuracy", "f_measure")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def matching(protocol: str, clips: str, trained_only: str, target: Target, sizes
                 if name in table["lists"]:
                     (_add_sweep if "points" in table else _add_rows)(found, table, table["lists"].index(name))
             if "digest" not in known:
-                found.note = _differences(sizes, known["databases"])
+                found.note = known.get("note") or _differences(sizes, known["databases"])
             return found
     return Published()
 
