@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from merbench import create
+from merbench import create, load
 from merbench.core.experiment.reading import read_experiment
 from merbench.core.methods.registry import Registry
 from merbench.core.methods.traits import traits_of
@@ -80,3 +80,10 @@ def test_the_example_of_a_loop_runs(cli, tmp_path):
     names = {}
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "own-loop.md").read_text(), re.DOTALL)[1], names)
     assert names["results"].leaderboard["uf1"][0] > 0.9
+
+
+def test_the_example_of_a_spotter_passes_the_checks_and_finds_events(cli):
+    plugin = ROOT / "examples" / "change_spotter.py"
+    assert cli("check", "spotter", "change", "--plugin", plugin).exit_code == 0
+    assert cli("run", plugin.with_suffix(".toml"), "--plugin", plugin, "--jobs", 1).exit_code == 0
+    assert load("merbench-runs/change_spotter").leaderboard["f1"][0] > 0.3
