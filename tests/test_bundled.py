@@ -14,7 +14,7 @@ from merbench.core.experiment.reading import read_experiment
 from merbench.core.experiment.resolver import Resolver
 from merbench.core.methods.registry import Registry
 from merbench.core.targets.class_scores import confusion, pooled_scores
-from merbench.report import page
+from merbench.report import page, published
 from merbench.report.comparisons import comparisons
 
 import layouts
@@ -124,6 +124,31 @@ def test_the_full_tables_fit_the_real_layouts(real_data, tmp_path):
     subset = read_experiment({"extends": "cd6me", "pipelines": {"resnet-18": False}}, two)
     study = study_of(Resolver(subset, Registry(), Fingerprinter(Cache(tmp_path))), Progress())
     assert (len(study.samples), len(study.rows), study.target.name) == (255 + 159, 7, "action-units")
+
+
+@pytest.mark.parametrize(("table", "lengths", "videos"), [("cas", "ME2", 98), ("samm", "SAMM_MEGC", 147)])
+def test_the_challenges_on_long_videos_fit_the_real_sheets(real_data, tmp_path, table, lengths, videos):
+    sheets = {"cas": ["CASME_sq_code_final"], "samm": ["SAMM_LongVideos_V2_Release", "SAMM_Micro_FACS_Codes_v2"]}
+    for name in sheets[table]:
+        layouts.sheet(real_data, f"{name}.xlsx", tmp_path / table)
+    for video, last in map(str.split, (real_data / f"spotting/mdmd/{lengths}.txt").read_text().splitlines()):
+        folder = f"{video[:3]}/{video[1:]}" if table == "cas" else video
+        layouts.draw(tmp_path / table / folder, "{}.jpg", (1, int(last)))
+    for name, rival in (("megc-spotting", "He 2021"), ("megc-strs", "MEAN")):
+        plan = read_experiment(name, {table: tmp_path / table})
+        study = study_of(Resolver(plan, Registry(), Fingerprinter(Cache(tmp_path / "cache"))), Progress())
+        known = published.matching(study.protocol.name, "", "", study.target, {study.samples[0].source: videos})
+        assert len(study.samples) == videos
+        assert rival in [row["name"] for row in known.rows]
+
+
+def test_a_learnt_spotter_beats_feature_difference_despite_blinks_and_head_motion(run):
+    softnet = {"use": "softnet", "size": 64, "optimiser": "adam", "epochs": 3, "batch_size": 32, "floor": 0.5}
+    tune = {"spotter.tau": [0.01, 0.03, 0.1, 0.3, 0.5], "spotter.window": [0.32, 0.43]}
+    data = {"use": "synthetic-videos", "subjects": 4, "height": 102, "width": 84}
+    pipelines = {"learnt": {"spotter": softnet}, "plain": {"spotter": "feature-difference", "tune": tune}}
+    f1 = run(experiment(data, "interval-spotting", **pipelines)).leaderboard.set_index("pipeline")["f1"]
+    assert f1["learnt"] >= f1["plain"] + 0.1
 
 
 def test_a_dry_run_estimates_the_time_from_the_longest_checkpoint(real_data, tmp_path, monkeypatch):

@@ -10,8 +10,9 @@ from merbench.core.targets.matching import matches
 from merbench.landmarks import mean_shape
 from merbench.plugins.dataset.scripted_video import Expression, ScriptedVideo
 from merbench.plugins.spotter.face_flow import square_face
+from merbench.plugins.spotter.mean import MEAN
 from merbench.plugins.spotter.motion_images import ZERO, MotionImage
-from merbench.plugins.spotter.softnet import MEAN, SOFTNet
+from merbench.plugins.spotter.softnet import SOFTNet
 from merbench.plugins.spotter.softnet_layers import planes_of, softnet
 from merbench.plugins.spotter.training_frames import frame_labels, training_frames
 
