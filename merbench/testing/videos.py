@@ -8,7 +8,7 @@ from merbench import Array, Clip, Interval
 from merbench.core.data.intervals import as_json, from_json
 from merbench.core.engine.fold_data import FoldData, FoldRows
 from merbench.core.engine.nodes.base import Caller
-from merbench.core.engine.nodes.per_video import PrepareVideo, Stretches, spotted_in
+from merbench.core.engine.nodes.per_video import PrepareVideo, Stretches, scored, spotted_in
 from merbench.core.engine.nodes.spotting import LearnIntervals
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import SpotterTraits
@@ -30,7 +30,7 @@ def spotted(run: Caller, stage: Stage[SpotterTraits], content: Clip | Array, *, 
     if stage.traits.prepares:
         video = PrepareVideo((), stage).compute(run, video)
     if not stage.traits.learns:
-        found = list(spotted_in(run, stage.traits, video, [{}])[0].intervals)
+        found = list(spotted_in(run, stage.traits, scored(run, stage.traits, video)).intervals)
     else:
         node = LearnIntervals(stage=stage, target=Intervals())
         data = FoldData.of(fold_of_one_video(run.context.classes), [video] * 2, [video])

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import merbench
-from merbench import InputError
-from merbench.core.data.intervals import from_text
+from merbench import InputError, Interval
+from merbench.core.data.intervals import from_json, from_text
+from merbench.core.targets.intervals import NamedIntervals
 
 from helpers import experiment, write_plugin
 
@@ -72,6 +73,19 @@ class PeeksInFit(Steps):
 class PeeksInPreparation(Steps):
     def prepare_video(self, clip): return {"light": np.ones(len(clip)) * self.power}
 
+class Derives(Steps):
+    def __init__(self, gain: float = 1, share: float = 0.9):
+        self.gain, self.power, self.share, self.limit = gain, 1, share, share
+    def intervals(self, scores): return runs(scores > self.limit)
+
+class Draws(Steps):
+    uses = ("seed",)
+    def fit(self, videos, intervals, context): self.level, self.rng, self.calls = 200, context.rng, 0
+    def intervals(self, scores, context):
+        self.calls += 1
+        first = self.rng.integers(20) + context.rng.integers(20) + np.random.randint(20) + self.calls
+        return [(first, first + int(10 * self.share))]
+
 class Names(Learns):
     recognises = True
     def intervals(self, clip, context):
@@ -93,7 +107,7 @@ CHAIN = {"features": "halves", "classifier": "svm"}
 
 @pytest.fixture(scope="module")
 def plugin(tmp_path_factory):
-    spotters = ("Fixed", "Learns", "Steps", "PeeksInFit", "PeeksInPreparation", "Names")
+    spotters = ("Fixed", "Learns", "Steps", "PeeksInFit", "PeeksInPreparation", "Derives", "Draws", "Names")
     return write_plugin(
         tmp_path_factory.mktemp("strips") / "strips.py",
         VIDEOS,
@@ -182,6 +196,33 @@ def test_a_video_is_prepared_once_and_one_fit_serves_every_threshold(spot, monke
 )
 def test_a_step_cannot_read_a_parameter_that_is_not_in_its_key(spot, name, message):
     assert message in spot(options={"failing": True}, p={"spotter": name}).failures[0]["error"]
+
+
+@pytest.mark.parametrize("name", ["derives", "draws"])
+def test_a_point_of_a_grid_answers_as_it_would_alone(spot, name):
+    together = spot(p={"spotter": name, "sweep": {"spotter.share": [0.1, 0.5, 1.5]}}).predictions
+    alone = spot(p={"spotter": {"use": name, "share": 0.5}}).predictions["prediction"].tolist()
+    assert together.query("variant == 'spotter.share=0.5'")["prediction"].tolist() == alone
+    assert together.query("variant == 'spotter.share=1.5'")["prediction"].tolist() != alone
+
+
+def test_what_is_learnt_and_answered_does_not_follow_the_kinds_and_classes_that_are_scored():
+    events = [Interval(0, 9, kind="micro", label="a"), Interval(20, 29, kind="micro", label="b")]
+    trained = merbench.Sample("s", "v", "video", np.zeros(1), intervals=(*events, Interval(40, 49, label="c")))
+    for tested in (events, [*events, Interval(40, 49, label="c")]):
+        target = NamedIntervals().for_events(tested)
+        y, classes = target.encode_samples([trained])
+        assert (repr(from_json(y[0])), classes) == (repr(list(trained.intervals)), ("a", "b", "c"))
+        assert target.told_apart([Interval(0, 99)], 30)[0].kind == ""
+    assert NamedIntervals(classes=("a", "b")).for_events(events).encode_samples([trained])[1] == ("a", "b")
+
+
+def test_a_step_that_leaves_an_event_no_frame_fails_only_its_row(spot):
+    rows = {"whole": {"preprocess": {"use": "tim", "frames": 3}, "spotter": "fixed", **CHAIN}}
+    rows["each"] = {"spotter": "fixed", "inputs": {"a": {"preprocess": "tim"}}, **CHAIN}
+    results = spot("spot-then-recognise", options={"failing": True}, **rows)
+    assert counts(results) == {"each": (12, 12, 0)}
+    assert "under inputs.NAME.preprocess" in results.failures[0]["error"]
 
 
 def test_each_stretch_is_a_video_of_its_own_and_the_rest_is_skipped(spot):

@@ -133,7 +133,7 @@ class Planner:
         return [
             (i, node.cut(video, event))
             for i, (video, sample) in enumerate(zip(self._sources[view], self.study.samples, strict=True))
-            for event in target.true_events(map(Interval.of, sample.intervals))
+            for event in target.training_events(map(Interval.of, sample.intervals))
             if event.label
         ]
 

@@ -6,7 +6,7 @@ import copy
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -26,7 +26,7 @@ from merbench.core.methods.traits import Traits
 T = TypeVar("T")
 MEMORY_BYTES = 512 * 2**20
 FRAME_MEMORY_BYTES = 256 * 2**20
-_GIVE_ARRAYS = ("extract", "transform", "adapt", "pairwise", "embed", "prepare_video")
+_GIVE_ARRAYS = ("extract", "transform", "adapt", "pairwise", "embed", "prepare_video", "score_video")
 
 
 @dataclass
@@ -46,6 +46,15 @@ class Running:
         self.seconds += time.perf_counter() - began
         # It may be a buffer in the method's module, which the next call fills again and the runner resets.
         return copy.deepcopy(output) if self.stage.code.own_modules and method in _GIVE_ARRAYS else output
+
+    def branched(self) -> Running:
+        """Give a copy of the instance and of its generator as they are now. Calls to it leave these as they are."""
+        context = copy.copy(self.context)
+        own = {name: value for name, value in vars(context).items() if name == "rng"}
+        with self.stage.blamed():
+            instance, own = copy.deepcopy((self.instance, own), {id(self.context): context})
+        vars(context).update(own)
+        return replace(self, instance=instance, context=context)
 
     def check_code(self) -> None:
         """By the end of its first call a stage has imported its code, which must be what its key describes."""

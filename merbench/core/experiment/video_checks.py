@@ -79,7 +79,7 @@ def check_training_side(split: Split, videos: Sequence[Sample], target: Interval
             f'it learns from other people, and fold "{split.name}" has none to train on. Give the videos their '
             "subjects, two or more."
         )
-    events = [event for i in split.train for event in target.true_events(map(Interval.of, videos[i].intervals))]
+    events = [event for i in split.train for event in target.training_events(map(Interval.of, videos[i].intervals))]
     if not events:
         raise InputError(f'fold "{split.name}" trains on {count(split.train.size, "video")} without any event')
     if isinstance(target, NamedIntervals) and len(classes := {event.label for event in events} - {""}) < 2:

@@ -27,9 +27,13 @@ def derive_seed(*parts: object) -> int:
 def global_generators_kept() -> Iterator[None]:
     """Stages are run with the global generators seeded; the caller of `merbench.run` gets their own states back."""
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    torch = sys.modules.get("torch")
+    torch_state = torch and torch.get_rng_state()
     try:
         yield
     finally:
+        if torch:
+            torch.set_rng_state(torch_state)
         random.setstate(python_state)
         np.random.set_state(numpy_state)  # noqa: NPY002
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -158,20 +158,25 @@ class Stage(Generic[T]):
 def _in_steps(stage: Stage[SpotterTraits], instance: Any, values: dict[str, Any], prints: Fingerprinter) -> Stage[Any]:
     """Give a spotter with the keys by which its steps are shared."""
     traits, decisions = stage.traits, stage.traits.decision_parameters
+    attributes = getattr(instance, "__dict__", {})
     for name in (*decisions, *(traits.preparation_parameters or ())):
-        if name not in values or name not in getattr(instance, "__dict__", ()):
+        if name not in values or name not in attributes:
             raise MethodError(f"{stage.title}: it declares {name!r}, which must be a parameter and an attribute")
-    fitted = {name: value for name, value in values.items() if name not in decisions}
+
+    def shared_without(label: str, code: Code, unread: Collection[str]) -> str:
+        # The attributes count too, since the constructor may have worked one out from a parameter that is left out.
+        read = [{name: own[name] for name in sorted(own) if name not in unread} for own in (values, attributes)]
+        found = prints.of(read)
+        return make_key(label, Code.joined([code, *found.codes]).digest, found.digest, traits.colour)
+
     if traits.learns and decisions:
-        stage = replace(stage, family=make_key("family", stage.code.digest, prints.of(fitted).digest))
+        stage = replace(stage, family=shared_without("family", stage.code, decisions))
     if not traits.prepares:
         return stage
-    read = fitted if traits.preparation_parameters is None else traits.preparation_parameters
+    read = values.keys() - decisions if traits.preparation_parameters is None else traits.preparation_parameters
+    unread = tuple(name for name in values if name not in read)
     # Only of built-in methods is it certain that a subclass which inherits the step does the same in it.
     owner = next(own for own in stage.target.__mro__ if "prepare_video" in vars(own))
-    code = prints.code(owner) if stage.provider == BUILT_IN else stage.code
-    found = prints.of({name: values[name] for name in sorted(read)})
-    key = make_key("preparation", Code.joined([code, *found.codes]).digest, found.digest, traits.colour)
+    key = shared_without("preparation", prints.code(owner) if stage.provider == BUILT_IN else stage.code, unread)
     uses = traits.uses if traits.prepares_with_context else frozenset()
-    unread = tuple(name for name in values if name not in read)
     return replace(stage, preparation=replace(stage, key=key, traits=replace(traits, uses=uses), unread=unread))

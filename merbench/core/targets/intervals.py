@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -83,15 +83,22 @@ class Intervals(FoldTarget):
         """Give a video's events with only the kinds and the classes that are scored."""
         return [own.replace(kind=own.kind if self.kinds else "", label=self._scored(own.label)) for own in events]
 
-    def scored_intervals(self, spotted: Iterable[Interval], fps: float | None) -> list[Interval]:
-        """Give those that count. One without a kind has the only one that is scored, or else that of its length."""
-        kept = []
-        for own in spotted:
-            if self.kinds and not own.kind:
-                own = own.replace(kind=own.kind_by_length(fps) if self.kinds[1:] and fps else self.kinds[0])
-            if not self.kinds or own.kind in self.kinds:
-                kept.append(own)
-        return kept
+    def training_events(self, events: Iterable[Interval]) -> list[Interval]:
+        """Give a video's events as methods learn from them. What the test videos hold has no bearing on that."""
+        return [own.replace(label="") for own in events]
+
+    def told_apart(self, spotted: Iterable[Interval], fps: float | None) -> list[Interval]:
+        """Where both kinds are scored, give an interval without a kind that of its length."""
+        return [
+            own.replace(kind=own.kind or own.kind_by_length(fps)) if self.kinds[1:] and fps else own for own in spotted
+        ]
+
+    def scored_intervals(self, spotted: Iterable[Interval], fps: float | None = None) -> list[Interval]:
+        """Give those that count. One without a kind has that of its length, or the only one that is scored."""
+        if not self.kinds:
+            return list(spotted)
+        with_kinds = (own.replace(kind=own.kind or self.kinds[0]) for own in self.told_apart(spotted, fps))
+        return [own for own in with_kinds if own.kind in self.kinds]
 
     def _scored(self, label: str) -> str:
         return ""
@@ -100,7 +107,7 @@ class Intervals(FoldTarget):
         return as_text(self.true_events(map(Interval.of, sample.intervals)))
 
     def encode_samples(self, samples: Sequence[Sample]) -> tuple[Array, tuple[str, ...]]:
-        events = [self.true_events(map(Interval.of, sample.intervals)) for sample in samples]
+        events = [self.training_events(map(Interval.of, sample.intervals)) for sample in samples]
         classes = {own.label for video in events for own in video} - {""}
         return np.array(list(map(as_json, events)), dtype=str), tuple(sorted(classes, key=_class_order))
 
@@ -116,6 +123,7 @@ class Intervals(FoldTarget):
 
     def video_counts(self, true: Sequence[Interval], spotted: Sequence[Interval]) -> Array:
         """Give the `counts` of one video."""
+        spotted = self.scored_intervals(spotted)
         sides = ([true[i] for i, _ in matches(true, spotted, self.overlap)], true, spotted)
         if not self.kinds:
             return np.array([[len(side)] for side in sides])
@@ -161,7 +169,8 @@ class NamedIntervals(Intervals):
     """Each interval has a class too. STRS is the F1 of spotting times the F1 of analysis.
 
     Analysis takes the hits whose true class is among `classes`. Its F1 is the harmonic mean of the mean precision and
-    the mean recall over all those classes, which is not UF1.
+    the mean recall over all those classes, which is not UF1. If the user has named the classes, it
+    `learns_only_these`.
     """
 
     name = "named-intervals"
@@ -170,6 +179,7 @@ class NamedIntervals(Intervals):
     titles: ClassVar[Mapping[str, str]] = {"strs": "STRS", **Intervals.titles, "analysis_f1": "Analysis F1"}
 
     classes: tuple[str, ...] = ()
+    learns_only_these: bool = field(default=False, compare=False)
 
     @property
     def columns(self) -> dict[str, str]:  # type: ignore[override]
@@ -189,14 +199,18 @@ class NamedIntervals(Intervals):
         classes = {found[name_key(name)] for name in self.classes} or {event.label for event in events} - {""}
         if len(classes) < 2:
             raise InputError(f"two classes are needed, and only {some(sorted(classes))} is scored")
-        return replace(super().for_events(events), classes=tuple(sorted(classes, key=_class_order)))
+        ordered = tuple(sorted(classes, key=_class_order))
+        return replace(super().for_events(events), classes=ordered, learns_only_these=bool(self.classes))
+
+    def training_events(self, events: Iterable[Interval]) -> list[Interval]:
+        return [own.replace(label=self._scored(own.label)) if self.learns_only_these else own for own in events]
 
     def _scored(self, label: str) -> str:
         return label if label in self.classes else ""
 
     def analysed(self, true: Sequence[Interval], spotted: Sequence[Interval]) -> list[tuple[str, str]]:
         """Give the true and the predicted class of each of a video's hits that analysis takes."""
-        pairs = matches(true, spotted, self.overlap)
+        pairs = matches(true, spotted := self.scored_intervals(spotted), self.overlap)
         return [(true[i].label, spotted[j].label) for i, j in pairs if true[i].label in self.classes]
 
     def video_counts(self, true: Sequence[Interval], spotted: Sequence[Interval]) -> Array:

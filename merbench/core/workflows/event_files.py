@@ -54,9 +54,10 @@ def _answers(session: Session, selection: Selection, row: Row, seed: int) -> Ans
 
 
 def _lines(answers: Answers, target: Intervals) -> Iterator[dict[str, Any]]:
-    for video, spotted in answers:
+    for video, answer in answers:
         # In the order in which they were scored, so that equal overlaps are settled alike.
-        true, spotted = in_order(target.true_events(map(Interval.of, video.intervals))), in_order(spotted)
+        true = in_order(target.true_events(map(Interval.of, video.intervals)))
+        spotted = in_order(target.scored_intervals(answer))
         hit = {j: true[i] for i, j in matches(true, spotted, target.overlap)}
         names = {"dataset": video.dataset, "subject": video.subject, "video": video.clip}
         for j, own in enumerate(spotted):
@@ -75,8 +76,9 @@ def _truth(event: Interval) -> dict[str, Any]:
 
 def _submissions(answers: Answers, target: Intervals) -> Iterator[tuple[str, pd.DataFrame]]:
     by_dataset: dict[str, list[tuple[str, str, Interval]]] = defaultdict(list)
+    only_kind = target.kinds[0] if len(target.kinds) == 1 else ""
     for video, spotted in answers:
-        kinds = (own.kind or (own.kind_by_length(video.fps) if video.fps else "") for own in spotted)
+        kinds = (own.kind or (own.kind_by_length(video.fps) if video.fps else only_kind) for own in spotted)
         by_dataset[video.dataset] += [
             (video.subject or "", video.clip, own.replace(kind=kind)) for own, kind in zip(spotted, kinds, strict=True)
         ]

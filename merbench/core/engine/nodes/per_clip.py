@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from merbench.core.data.clips import Array, Clip, Flow, to_grey
-from merbench.core.data.errors import DataError, InputError
+from merbench.core.data.errors import InputError, MethodError
 from merbench.core.data.samples import Form, loaded
 from merbench.core.engine.nodes.base import Caller, Node
 from merbench.core.engine.videos import frames_between, part_of
@@ -192,9 +192,9 @@ class Segment(ClipNode):
     def compute(self, run: Caller, *values: Any) -> Clip:
         (video,) = values
         if not (kept := frames_between(video.times, *self.times)):
-            raise DataError(
-                "none of its frames is left. A pipeline's preprocess works on the whole video, so list a step that "
-                "changes the time axis under inputs.NAME.preprocess."
+            raise MethodError(
+                "none of the interval's frames is left. A pipeline's preprocess works on the whole video, so list a "
+                "step that changes the time axis under inputs.NAME.preprocess."
             )
         return part_of(video, kept if len(kept) > 1 else [kept[0]] * 2)
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from merbench.core.data.clips import Clip
-from merbench.core.data.intervals import Interval
 from merbench.core.engine.nodes.base import Caller
 from merbench.core.engine.nodes.per_clip import ClipNode, ClipSource
 from merbench.core.engine.videos import Spotted, Stretch, Video
@@ -48,12 +47,7 @@ class PrepareVideo(ClipNode):
 
     def compute(self, run: Caller, *values: Any) -> Video:
         assert self.stage
-        (video,), prepared = values, []
-        with hidden(run.instance, self.stage.unread, "prepare_video()"):
-            for stretch in video.stretches:
-                given = run("prepare_video", stretch.given(colour=self.stage.traits.colour))
-                prepared.append(Stretch(contracts.arrays(given, "prepare_video()"), stretch.times))
-        return Video(tuple(prepared), video.fps)
+        return _after(run, "prepare_video", self.stage.traits, self.stage.unread, values[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,21 +60,24 @@ class FindIntervals(ClipNode):
 
     def compute(self, run: Caller, *values: Any) -> Spotted:
         assert self.stage
-        (answer,) = spotted_in(run, self.stage.traits, values[0], [{}])
-        return answer
+        return spotted_in(run, self.stage.traits, scored(run, self.stage.traits, values[0]))
 
 
-def spotted_in(run: Caller, traits: SpotterTraits, video: Video, decisions: Sequence[dict[str, Any]]) -> list[Spotted]:
-    """Give a spotter's answer at each of those values of its decision parameters. The video is scored only once."""
-    found: list[list[Interval]] = [[] for _ in decisions]
+def scored(run: Caller, traits: SpotterTraits, video: Video) -> Video:
+    """Give a video after a spotter's score_video(), if it has one."""
+    return _after(run, "score_video", traits, traits.decision_parameters, video) if traits.scores_videos else video
+
+
+def spotted_in(run: Caller, traits: SpotterTraits, video: Video) -> Spotted:
+    """Give a spotter's intervals in a video that is `scored`."""
+    found = []
     for stretch in video.stretches:
-        given = stretch.given(colour=traits.colour)
-        if traits.scores_videos:
-            with hidden(run.instance, traits.decision_parameters, "score_video()"):
-                given = contracts.arrays(run("score_video", given), "score_video()")
-        for intervals, values in zip(found, decisions, strict=True):
-            for name, value in values.items():
-                object.__setattr__(run.instance, name, value)
-            length = None if stretch.times is None else len(stretch.times)
-            intervals += stretch.as_times(contracts.intervals(run("intervals", given), length, run.context.classes))
-    return [Spotted(tuple(sorted(intervals)), video.fps) for intervals in found]
+        given, length = stretch.given(colour=traits.colour), None if stretch.times is None else len(stretch.times)
+        found += stretch.as_times(contracts.intervals(run("intervals", given), length, run.context.classes))
+    return Spotted(tuple(sorted(found)), video.fps)
+
+
+def _after(run: Caller, step: str, traits: SpotterTraits, unread: Sequence[str], video: Video) -> Video:
+    with hidden(run.instance, unread, f"{step}()"):
+        made = [contracts.arrays(run(step, own.given(colour=traits.colour)), f"{step}()") for own in video.stretches]
+    return Video(tuple(Stretch(new, own.times) for new, own in zip(made, video.stretches, strict=True)), video.fps)

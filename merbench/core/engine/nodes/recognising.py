@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from merbench.core.cache.keys import make_key
+from merbench.core.data.clips import Array
 from merbench.core.data.errors import MethodError
 from merbench.core.data.intervals import Interval, as_json, from_json
 from merbench.core.engine.clip_jobs import ClipJob
@@ -18,6 +20,7 @@ from merbench.core.engine.nodes.per_clip import ClipSource
 from merbench.core.engine.nodes.per_fold import FoldNode, Gather
 from merbench.core.engine.stacks import Stack
 from merbench.core.engine.video_rows import VideoRows
+from merbench.core.methods.seeds import derive_seed
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import PreprocessorTraits
 from merbench.core.targets.classes import CLASSES
@@ -72,12 +75,16 @@ class Recognise(FoldNode):
         taught = [(row, event) for row, text in enumerate(fold.y) for event in from_json(text) if event.label]
         by_video = list(map(from_json, spotted.outputs["predictions"]))
         found = [(row, interval) for row, own in enumerate(by_video) for interval in own]
+        order = np.random.default_rng(derive_seed(fold.name)).permutation(len(found))
         if not found and not self.saves:
             return spotted
         clips = [self.cut(videos.jobs[fold.train[row]].clip, event) for row, event in taught]
+        events = _fold_of_events(fold, taught, order)
+        shortest = min(event.offset - event.onset for _, event in taught)
         # Methods expect a row to answer for, even where nothing was spotted.
-        clips += [self.cut(videos.jobs[fold.test[row]].clip, interval) for row, interval in found] or clips[:1]
-        events = _fold_of_events(fold, taught, len(clips))
+        clips += [self.cut(videos.jobs[fold.test[row]].clip, _widened(own, shortest)) for row, own in found] or clips[
+            :1
+        ]
         stacks = {
             node.signature: _stack(node, clips, work, job.seed, videos.salt)
             for node in self.chain.walk()
@@ -85,22 +92,29 @@ class Recognise(FoldNode):
         }
         named = self.chain.compute(work, job.on(self.chain, events, stacks, job.seed, scope=job.key))
         named.records.extend(spotted.records)
-        answers = iter(_with_classes([interval for _, interval in found], named, events.classes))
+        answers = iter(_with_classes([interval for _, interval in found], named, events.classes, order))
         texts = [as_json(next(answers) for _ in own) for own in by_video]
         return replace(named, states=spotted.states | named.states, outputs={"predictions": np.array(texts, dtype=str)})
 
 
-def _fold_of_events(fold: FoldRows, taught: Sequence[tuple[int, Interval]], clips: int) -> FoldRows:
+def _fold_of_events(fold: FoldRows, taught: Sequence[tuple[int, Interval]], order: Array) -> FoldRows:
+    """The spotted intervals follow the annotated events, and are tested in that `order`."""
     if reason := CLASSES.unlearnable([event.label for _, event in taught]) if taught else "no event has a class.":
         raise MethodError(f"on its training side, {reason}")
     (y, classes), rows = CLASSES.encode([event.label for _, event in taught]), [row for row, _ in taught]
     subjects, domains = (_renumbered(codes[rows]) for codes in (fold.subjects, fold.domains))
     extra = sum(row >= len(fold.train) - fold.extra for row in rows)
-    train, test = np.arange(len(y)), np.arange(len(y), clips)
+    train, test = np.arange(len(y)), len(y) + (order if order.size else np.arange(1))
     return FoldRows(fold.name, CLASSES, train, test, y, classes, subjects, domains, fold.illustrated, extra=extra)
 
 
-def _renumbered(codes: Any) -> Any:
+def _widened(interval: Interval, length: float) -> Interval:
+    """The chain is known to cope only with clips as long as those that it learns from."""
+    more = math.ceil(max(length - (interval.offset - interval.onset), 0) / 2)
+    return interval.replace(onset=interval.onset - more, offset=interval.offset + more)
+
+
+def _renumbered(codes: Array) -> Array:
     """Someone without an event leaves no gap."""
     return np.where(codes < 0, -1, np.unique(codes[codes >= 0]).searchsorted(codes))
 
@@ -116,12 +130,14 @@ def _stack(node: Gather, clips: Sequence[ClipSource], work: FoldWork, seed: int,
     return Stack(make_key("stack", members), members, tuple(clip.name for clip in clips), node.source.stage)
 
 
-def _with_classes(intervals: Sequence[Interval], named: FoldData, classes: Sequence[str]) -> list[Interval]:
+def _with_classes(
+    intervals: Sequence[Interval], named: FoldData, classes: Sequence[str], order: Array
+) -> list[Interval]:
     scores = named.outputs.get("scores")
     return [
         interval.replace(
             label=classes[named.outputs["predictions"][row]],
             scores={} if scores is None else dict(zip(classes, scores[row], strict=True)),
         )
-        for row, interval in enumerate(intervals)
+        for row, interval in zip(np.argsort(order), intervals, strict=True)
     ]

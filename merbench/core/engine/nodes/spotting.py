@@ -13,10 +13,11 @@ from merbench.core.data.intervals import as_json, from_json
 from merbench.core.engine.fold_data import FoldData
 from merbench.core.engine.nodes.base import Caller
 from merbench.core.engine.nodes.per_fold import FoldNode, Gather, Learner
-from merbench.core.engine.nodes.per_video import spotted_in
+from merbench.core.engine.nodes.per_video import scored, spotted_in
 from merbench.core.engine.video_rows import OpenVideos, VideoRows
-from merbench.core.engine.videos import Spotted
+from merbench.core.engine.videos import Spotted, Video
 from merbench.core.methods import contracts
+from merbench.core.methods.seeds import global_generators_kept
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.steps import hidden
 from merbench.core.methods.traits import SpotterTraits
@@ -55,7 +56,7 @@ class CollectIntervals(FoldNode):
         return self.saved
 
     def settings(self) -> list[Any]:
-        return [self.target.kinds, self.saved]
+        return [self.target.kinds[1:], self.saved]
 
     def compute(self, work: FoldWork, job: FoldJob) -> FoldData:
         data = work.value(job.inputs[0])
@@ -72,7 +73,7 @@ class LearnIntervals(Learner):
     target: Intervals
 
     def settings(self) -> list[Any]:
-        return [*super().settings(), self.target.kinds]
+        return [*super().settings(), self.target.kinds[1:]]
 
     def fit(self, run: Caller, data: FoldData) -> FoldData:
         """Each stretch counts as a video."""
@@ -95,36 +96,49 @@ class LearnIntervals(Learner):
         return data
 
     def apply(self, run: Caller, data: FoldData) -> FoldData:
-        return self._answers(run, data, [{}])[0]
+        return self._decided(run, data, self._scored(run, data))
 
     def compute(self, work: FoldWork, job: FoldJob) -> FoldData:
+        """Each earlier job gets a copy of the trained spotter, so that its answer is what it would be alone."""
         if work.saved is not None:
             return super().compute(work, job)
-        data, jobs = work.value(job.inputs[0]), [*job.earlier, job]
+        data, answers = work.value(job.inputs[0]), []
         data.train.open_all()
-        decisions = [_decision(own.node.stage) for own in jobs]
+        decisions = [_decision(own.node.stage) for own in job.earlier]
         with work.running(job, data) as run:
-            answers = self._answers(run, self.with_state(run, self.fit(run, data)), decisions)
+            data = self.with_state(run, self.fit(run, data))
+            videos = self._scored(run, data)
+            for decision in decisions:
+                vars((branch := run.branched()).instance).update(decision)
+                with global_generators_kept():
+                    answers.append(self._decided(branch, data, videos))
+            answer = self._decided(run, data, videos)
         data.train.note_use()
-        for own, answer in zip(job.earlier, answers, strict=False):
-            work.store(own, answer)
-        return answers[-1]
+        for own, earlier in zip(job.earlier, answers, strict=True):
+            work.store(own, earlier)
+        return answer
 
-    def _answers(self, run: Caller, data: FoldData, decisions: Sequence[dict[str, Any]]) -> list[FoldData]:
+    def _scored(self, run: Caller, data: FoldData) -> Sequence[Video]:
         assert self.stage
-        by_video = [spotted_in(run, self.stage.traits, video, decisions) for video in data.test]
-        spotted = [interval for answers in by_video for answer in answers for interval in answer.intervals]
-        if self.stage.traits.recognises and run.context.classes and not all(own.label for own in spotted):
+        traits = self.stage.traits
+        # Scores are small. What comes before them may not fit into memory, and is read again for each use.
+        return [scored(run, traits, video) for video in data.test] if traits.scores_videos else data.test
+
+    def _decided(self, run: Caller, data: FoldData, videos: Sequence[Video]) -> FoldData:
+        assert self.stage
+        answers = [spotted_in(run, self.stage.traits, video) for video in videos]
+        named = all(own.label for answer in answers for own in answer.intervals)
+        if self.stage.traits.recognises and run.context.classes and not named:
             raise contracts.InvalidOutput("it declares `recognises`, so each of its intervals needs a `label`")
-        return [_answered(data, self.target, answers) for answers in zip(*by_video, strict=True)]
+        return _answered(data, self.target, answers)
 
 
 def _decision(stage: Any) -> dict[str, Any]:
     """As its constructor sets them."""
-    instance = stage.build() if stage.traits.decision_parameters else None
+    instance = stage.build()
     return {name: getattr(instance, name) for name in stage.traits.decision_parameters}
 
 
 def _answered(data: FoldData, target: Intervals, answers: Sequence[Spotted]) -> FoldData:
-    texts = [as_json(target.scored_intervals(answer.intervals, answer.fps)) for answer in answers]
+    texts = [as_json(target.told_apart(answer.intervals, answer.fps)) for answer in answers]
     return replace(data, outputs={"predictions": np.array(texts, dtype=str)})
