@@ -204,3 +204,10 @@ def test_a_runs_predictions_score_as_the_run_did_and_can_be_reported(run, cli, t
     assert cli("report", "scored", results.folder).exit_code == 0
     report = (tmp_path / "scored" / "report.md").read_text()
     assert (report.count("7 videos"), "theirs" in report, "p3" in report) == (1, True, True)
+
+
+def test_a_submission_without_any_interval_scores_nothing_against_a_manifest(tmp_path):
+    (tmp_path / "pred.csv").write_text("vid,onset,offset,type\n")
+    (tmp_path / "manifest.csv").write_text("subject,path,onset,offset\ns1,a.mp4,10,20\ns2,b.mp4,,\n")
+    scores = merbench.score(tmp_path / "pred.csv", truth=tmp_path / "manifest.csv")
+    assert [scores[name] for name in ("f1", "tp", "fp", "fn")] == [0, 0, 0, 1]

@@ -78,12 +78,18 @@ class Answer(NamedTuple):
 def holds_intervals(sheets: Sequence[Sheet]) -> bool:
     """Say whether a file of predictions is about long videos, and not about the classes or action units of clips."""
     if _has_columns(sheets, "label", "prediction"):
-        return _is_of_a_run(sheets)
+        return _is_of_a_run(sheets) or _has_columns(sheets, "outcome", "true onset")
     return bool(_word_rows(sheets, _is_log_line)) or _has_ends(sheets)
 
 
 def read_answers(sheets: Sequence[Sheet]) -> list[Answer]:
     """Read a file of predicted intervals. Only a run's file has several answers."""
+    if _has_columns(sheets, "outcome", "true onset", "strength"):
+        raise InputError(
+            f"{sheets[0].path} lacks the videos in which nothing happens. Score the run's predictions.csv."
+        )
+    if _has_ends(sheets) and all(len(sheet.lines) == 1 for sheet in sheets):  # A spotter that found nothing.
+        return [Answer(Listing())]
     if _has_ends(sheets):
         return [Answer(_table(sheets, true=False))]
     if _has_columns(sheets, "label", "prediction"):
@@ -195,7 +201,8 @@ def _table(sheets: Sequence[Sheet], *, true: bool) -> Listing:
     )
     # Headings with spaces in them would be split, so a space is the separator only if no other mark is.
     marked = [sheet for sheet in sheets if sheet.separator != " "] or sheets
-    aliases = {column: more for column, more in _ENDS.items() if column in (onset, offset)}
+    aliases: dict[str, tuple[str, ...]] = {column: more for column, more in _ENDS.items() if column in (onset, offset)}
+    aliases |= {} if _has_columns(sheets, "video") else {"video": ("path",)}  # As a manifest has it.
     optional = ("dataset", "subject", "apex", "type", emotion)
     records = find_table(marked, ("video", onset, offset), optional=optional, aliases=aliases).records
     return _listing(records, onset, offset, emotion, true=true)
