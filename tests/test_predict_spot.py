@@ -77,8 +77,18 @@ def test_the_table_keeps_the_frame_numbers_of_a_part_and_a_threshold_can_be_set(
     table = cli(*command).stdout
     assert "1 event in 2.6 s" in table
     assert "0:07." in table
-    assert "no face was seen: 0:05.67–" in table
+    assert "no face could be followed: 0:05.67–" in table
     assert "0 events" in cli(*command, "--set", "threshold=0.5").stdout
+
+
+def test_a_file_that_was_cut_short_says_so_and_gives_no_submission(cli, folder, tmp_path):
+    whole = videos.write(tmp_path / "whole.avi", FACE.clip().frames[:60], codec="mpeg4", options={})
+    (tmp_path / "part.avi").write_bytes(whole.read_bytes()[: whole.stat().st_size * 3 // 4])
+    command = "predict", folder / "clips.merbench", "--spot", "--cropped", "--submission", "s.csv"
+    result = cli(*command, "part.avi")
+    assert (result.exit_code, "the rest of the recording is missing" in result.stdout) == (2, True)
+    assert not (tmp_path / "s.csv").exists()
+    assert cli(*command, "whole.avi").exit_code == 0
 
 
 def test_without_spot_a_recording_is_refused_and_one_expression_is_not(cli, folder):

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from merbench.core.workflows.predict import Model
     from merbench.report.timeline import TimedVideo
 
+_CUT_SHORT = "The file ends before its header says, so the rest of the recording is missing. Copy it again."
+
 
 def spot_videos(
     model: Model, videos: Sequence[Path], read: Callable[..., Any], picture: Path | None, caption: str, *,
@@ -31,7 +33,7 @@ def spot_videos(
         raise InputError("--challenge says which table --submission writes, so give that too")
     year = submission and _year_of_submission(submission, challenge, model)
     found = _timelines(model, videos, read, **options)
-    all_answered = len(found) == len(videos)
+    all_answered = len(found) == len(videos) and not any(_CUT_SHORT in video.timeline.notes for video in found)
     _print(found, model, caption, as_json=as_json)
     if picture and found:
         write_whole(picture, timeline_picture(found, model.header["classes"], caption))
@@ -39,13 +41,13 @@ def spot_videos(
     if submission and year and all_answered:
         _write_submission(found, submission, year)
     elif submission:
-        click.echo(f"error: {submission} was not written, since a video has no answer", err=True)
+        click.echo(f"error: {submission} was not written, since a video has no whole answer", err=True)
     return all_answered
 
 
 def _timelines(model: Model, videos: Sequence[Path], read: Callable[[Path], Clip], **options: Any) -> list[TimedVideo]:
     """Give the timeline of each video that has one. `options` are those of `Model.spot`."""
-    from merbench.media import frame_seconds
+    from merbench.media import frame_seconds, is_cut_short, numbered_frames
     from merbench.report.progress import TerminalProgress
     from merbench.report.timeline import TimedVideo
 
@@ -53,7 +55,11 @@ def _timelines(model: Model, videos: Sequence[Path], read: Callable[[Path], Clip
     for video in videos:
         try:
             timeline = model.spot(read(video), progress=TerminalProgress(), **options)
-            found.append(TimedVideo(str(video), timeline, None if video.is_dir() else frame_seconds(video)))
+            if video.is_dir():
+                found.append(TimedVideo(str(video), timeline, first=min(numbered_frames(video))))
+            else:
+                timeline.notes.extend([_CUT_SHORT] * is_cut_short(video))
+                found.append(TimedVideo(str(video), timeline, frame_seconds(video)))
         except (InputError, MethodError) as error:
             click.echo(f"error: {video}: {error}", err=True)
     return found
@@ -89,7 +95,7 @@ def _write_submission(found: Sequence[TimedVideo], file: Path, year: str) -> Non
     """A video is named as its file, and its subject by what comes before the first underscore."""
     from merbench.core.data.storage import write_whole
     from merbench.core.results.files import to_csv
-    from merbench.core.results.submissions import submission
+    from merbench.core.results.submissions import submission, years_for
 
     names = [path.name if path.is_dir() else path.stem for path in (Path(video.name).resolve() for video in found)]
     if len(set(names)) < len(names):
@@ -99,4 +105,6 @@ def _write_submission(found: Sequence[TimedVideo], file: Path, year: str) -> Non
         for name, video in zip(names, found, strict=True)
         for event in video.timeline.events
     ]
+    if year not in years_for(named=all(event.label for _, _, event in events)):
+        raise InputError(f"--submission: the table of {year} needs a class for each event, and one has none")
     write_whole(file, to_csv(submission(year, events)).encode())

@@ -31,16 +31,20 @@ _NO_CLASS, _NO_FACE = "#444444", "#dddddd"
 
 @dataclass(frozen=True)
 class TimedVideo:
-    """A video's `timeline`, and the `seconds` at which each frame is shown, if its file says so."""
+    """A video's `timeline`, and the `seconds` at which each frame is shown, if its file says so.
+
+    Otherwise time is counted from the frame whose number is `first`.
+    """
 
     name: str
     timeline: Timeline
     seconds: Array | None = None
+    first: int = 0
 
     def time(self, frame: float) -> float:
         """Give the seconds from the start of the video to a frame."""
         if self.seconds is None:
-            return frame / self.timeline.fps
+            return (frame - self.first) / self.timeline.fps
         return float(np.interp(frame, np.arange(len(self.seconds)), self.seconds))
 
     def record(self) -> dict[str, Any]:
@@ -94,7 +98,7 @@ def show_timeline(video: TimedVideo, classes: Sequence[str]) -> None:
         screen.print(table([*numbers[:5], "Type", *["Prediction"][: len(classes)], *classes], lines, numbers=numbers))
     if found.skipped:
         parts = (f"{clock(video.time(a))}–{clock(video.time(b))} (frames {a:.10g}–{b:.10g})" for a, b in found.skipped)
-        screen.print(f"Skipped, since no face was seen: {', '.join(parts)}", soft_wrap=True)
+        screen.print(f"Skipped, since no face could be followed: {', '.join(parts)}", soft_wrap=True)
     if found.cuts:
         screen.print(f"Cuts: {', '.join(clock(video.time(frame)) for frame in found.cuts)}", soft_wrap=True)
     for note in found.notes:

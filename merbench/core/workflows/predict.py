@@ -36,7 +36,6 @@ from merbench.core.methods.seeds import global_generators_kept
 from merbench.core.methods.stage import Stage
 from merbench.core.targets.base import TrainedTarget
 from merbench.core.targets.classes import CLASSES
-from merbench.core.targets.intervals import Intervals
 from merbench.core.targets.known import stored_target
 from merbench.core.workflows.inspect import Preview, preview
 from merbench.core.workflows.saved_stages import SavedStages
@@ -179,8 +178,10 @@ class Model:
         Timeline
         """
         self._check_takes_video(video)
+        if spotter and self._graph is None and self.header["classes"]:
+            raise InputError("the model's own spotter names its classes, so no other can take its place")
         finder = spotter_of(self._stages, self._spotting.spotter, spotter, settings or {})
-        whole, target = self.header.get("spotting"), stored_target(self.header)
+        whole = self.header.get("spotting")
         size = whole["frame_size"] if whole else large_enough(self._size_of_faces())
         workspace = Workspace(self._cache, frame_bytes=FRAME_BYTES)
         recording = Recording(video, workspace, self.header["seed"], progress := progress or Progress())
@@ -189,8 +190,7 @@ class Model:
         try:
             with one_thread(), global_generators_kept():
                 face = recording.followed(following(self._stages, self._spotting.preprocess, size, cropped=cropped))
-                scored = target if isinstance(target, Intervals) else Intervals()
-                events = recording.spotted(face, finder, scored, tuple(self.header["classes"]), self._saved.states)
+                events = recording.spotted(face, finder, tuple(self.header["classes"]), self._saved.states)
         finally:
             workspace.watcher.release()
         with progress.phase("Naming", len(events)) as advance:

@@ -48,7 +48,7 @@ class Timeline:
     events : list of Interval
         In the order of time. Each has its `kind`. If the model names classes, it has a `label` and `scores` too.
     skipped : list of pairs
-        The first and the last frame of each part without a face.
+        The first and the last frame of each part in which no face could be followed.
     cuts : list of float
         The first frame after each cut. No event spans one.
     frames : pair
@@ -139,10 +139,10 @@ class Recording:
             return ClipWork(self._workspace).value(ClipJob.of(frames_of(Input(preprocess=steps)), source, self._seed))
 
     def spotted(
-        self, video: Clip, spotter: Stage[Any], target: Intervals, classes: tuple[str, ...], states: Mapping[str, State]
+        self, video: Clip, spotter: Stage[Any], classes: tuple[str, ...], states: Mapping[str, State]
     ) -> list[Interval]:
         """Give the intervals that a spotter finds in the `followed` video, each with its kind."""
-        none, fps = np.arange(0), self._clip.fps
+        none, fps, target = np.arange(0), self._clip.fps, Intervals()
         fold = FoldRows("new", target, none, np.arange(1), none, classes, none, none)
         graph = spotting_graph(Pipeline(spotting=Input(spotter=spotter)), target, saved=True)
         with self._pass("Spotting"):

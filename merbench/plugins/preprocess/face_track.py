@@ -53,7 +53,7 @@ class FaceTrack:
             raise InputError(
                 f"it found no face in any of the {len(clip):,} frames. The face must be upright, well lit, seen from "
                 "the front, and a tenth of the picture's height or more. If the frames show just the face, set "
-                "cropped = true; or `exclude` the video."
+                "cropped = true (for merbench predict: --cropped). A run can also `exclude` the video."
             )
         missing = len(clip) - sum(last - first + 1 for first, last in track.stretches)
         if context is not None and missing:
