@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from merbench.api import prepare as prepare
     from merbench.api import run as run
     from merbench.api import score as score
+    from merbench.api import table as table
     from merbench.core.cache.pretrained import PretrainedModel as PretrainedModel
     from merbench.core.data.clips import Array as Array
     from merbench.core.data.clips import Clip as Clip
@@ -87,6 +88,7 @@ _HOMES = {
     "prepare": "merbench.api",
     "run": "merbench.api",
     "score": "merbench.api",
+    "table": "merbench.api",
 }
 
 if not TYPE_CHECKING:

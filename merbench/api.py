@@ -273,6 +273,91 @@ def score(
     return summaries if len(summaries) > 1 else summaries[0]
 
 
+def table(
+    results: Results | str | Path | Iterable[Results | str | Path] = "merbench-runs",
+    layout: str | None = None,
+    format: str = "latex",
+    *,
+    pipelines: str | Sequence[str] = (),
+    scores: str | Sequence[str] = (),
+    rows: str | None = None,
+    columns: str | None = None,
+    intervals: bool = False,
+    spread: bool = True,
+    published: bool = True,
+    percent: bool | None = None,
+    decimals: int | None = None,
+    rename: Mapping[str, str] | None = None,
+    width: float | None = None,
+) -> str:
+    """Give a table to paste into a paper, as ``merbench table`` prints it.
+
+    Rows that were not scored on the same clips, labels and folds get tables of their own.
+
+    Parameters
+    ----------
+    results : Results, path, or several of those
+        A path is one experiment's folder, or an ``out`` folder. Results that the layout doesn't fit are left out.
+    layout : "megc", "tasks", "ablation", "units" or "spotting", optional
+        By default, the only one that fits.
+    format : "latex", "markdown" or "csv"
+    pipelines : names, optional
+        The pipelines to show, in this order. ``"NAME [VARIANT]"`` is one point of a sweep. By default all, best first.
+    scores : names, optional
+        The scores to show, as ``leaderboard.csv`` names them. By default, the layout's.
+    rows, columns : str, optional
+        For "ablation": the swept keys that run down and across. Either may be "pipeline", and `columns` may be "none".
+    intervals : bool
+        Add the 95% intervals.
+    spread : bool
+        Add the standard deviation over seeds, where they differ.
+    published : bool
+        Add the published rows that are known for the same clips, with their citations.
+    percent : bool, optional
+        Print scores from 0 to 100. By default, "tasks" and "units" do. CSV never does.
+    decimals : int, optional
+        The digits after the point. By default, the layout's. CSV has them all.
+    rename : dict, optional
+        The new name of each row or heading that is to have one.
+    width : float, optional
+        For LaTeX: the width of the text of a one-column paper, in millimetres. By default the paper has two columns.
+
+    Returns
+    -------
+    str
+
+    Raises
+    ------
+    InputError
+        If the layout doesn't fit the results. The message names those that do.
+
+    Examples
+    --------
+    >>> print(table("merbench-runs/demo", "megc", "markdown", intervals=True))  # doctest: +SKIP
+    """
+    from merbench.core.results.files import Results
+    from merbench.report.comparisons import load_all
+    from merbench.report.layouts.fragments import fragment
+    from merbench.report.layouts.options import Options
+
+    given = [results] if isinstance(results, Results | str | Path) else results
+    loaded = [own for item in given for own in ([item] if isinstance(item, Results) else load_all([Path(item)]))]
+    options = Options(
+        pipelines=(pipelines,) if isinstance(pipelines, str) else tuple(pipelines),
+        scores=(scores,) if isinstance(scores, str) else tuple(scores),
+        rows=rows,
+        columns=columns,
+        intervals=intervals,
+        spread=spread,
+        published=published,
+        percent=percent,
+        decimals=decimals,
+        rename=rename or {},
+        width=width,
+    )
+    return fragment(loaded, layout, format, options).text
+
+
 def load_model(path: str | Path, *, plugins: Iterable[str | Path] = (), allow_changed_code: bool = False) -> Model:
     """Read a model that `Model.save` or ``merbench fit`` wrote.
 

@@ -25,7 +25,7 @@ def report(folders: tuple[Path, ...], html: Path | None, markdown: Path | None, 
     """
     from merbench.core.data.storage import write_whole
     from merbench.core.results.folders import is_a_report
-    from merbench.report import page, tables
+    from merbench.report import documents, page
     from merbench.report.comparisons import comparisons, load_all
 
     folders = folders or (options.DEFAULT_OUT,)
@@ -33,8 +33,8 @@ def report(folders: tuple[Path, ...], html: Path | None, markdown: Path | None, 
     files = {}
     for option, path, write in (
         ("--html", html, page.html),
-        ("--markdown", markdown or html.with_suffix(".md"), tables.markdown),
-        ("--latex", latex or html.with_suffix(".tex"), tables.latex),
+        ("--markdown", markdown or html.with_suffix(".md"), documents.markdown),
+        ("--latex", latex or html.with_suffix(".tex"), documents.latex),
     ):
         if path in files:
             raise InputError(f"{path} is named for two formats. Name another file with {option}.")

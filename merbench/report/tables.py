@@ -1,20 +1,16 @@
-"""A comparison's leaderboard as cells of text, and those cells as Markdown and as LaTeX."""
+"""A comparison's leaderboard as cells of text, which the page, Markdown and LaTeX all show."""
 
 from __future__ import annotations
 
-import re
-import unicodedata
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from merbench.core.results.folders import MARKER
 from merbench.core.targets.base import Target
 from merbench.report.comparisons import Comparison
-from merbench.report.terminal import MARKS, SYNTHETIC, heading, untested_lines, verdict
+from merbench.report.terminal import MARKS, heading, untested_lines, verdict
 
-ORACLE = "Picked on test data"
+ORACLE = "Chosen on test data"
 KEY = (
     "≈ marks a row that can't be told from the best row with predictions (p ≥ 0.05 in one paired test of all rows, by "
     "subject), and ? one that was not tested. T marks a transductive row, P one whose sides share people, and W one "
@@ -22,12 +18,6 @@ KEY = (
     "and ± the standard deviation over seeds. F is 2PR/(P+R) of the mean precision and recall. Last and Median are "
     "the first score without peeking: of the last checkpoint, and of the median grid point."
 )
-_LATEX = {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", '"': "''", "`": r"\`{}", "-": "-{}", "≈": r"$\approx$", "≥": r"$\geq$",
-    "±": r"$\pm$", "–": "--", "×": r"$\times$", "²": "$^2$", "³": "$^3$", "ß": r"\ss{}", "ø": r"\o{}", "ł": r"\l{}",
-} | {mark: f"\\{mark}" for mark in "&%$#_{}"}  # fmt: skip
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 
 
 def known(value: Any) -> bool:
@@ -70,93 +60,3 @@ def citations(comparison: Comparison) -> list[str]:
 
 def not_tested(comparison: Comparison) -> list[str]:
     return untested_lines(comparison.board[~comparison.board["leads"]])
-
-
-def cells(comparison: Comparison, rows: pd.DataFrame) -> list[list[str]]:
-    """The header, and a line for each row. The first three columns are text."""
-    columns, sources = score_columns(comparison, rows), citations(comparison)
-    first, others = columns[0], columns[1:]
-    interval = bool(f"{first}_low" in rows and rows[f"{first}_low"].notna().any())
-    titles = [column_title(column, comparison.target) for column in columns]
-    lines = [["#", "Method", "Selection", titles[0], *["95%"][:interval], *titles[1:]]]
-    for row in rows.to_dict("records"):
-        name = row["name"] + ("" if row["entry"] else f", published ({sources.index(row['citation']) + 1})")
-        scores = [
-            score_text(row, first),
-            *[interval_text(row, first)][:interval],
-            *(score_text(row, c) for c in others),
-        ]
-        lines.append([rank_text(row), name, selection_text(row), *scores])
-    return lines
-
-
-def _title(comparison: Comparison, oracle: bool) -> str:
-    return comparison.title + f". {ORACLE}" * oracle
-
-
-def _footnotes(comparison: Comparison) -> list[str]:
-    sources = [f"({n}) {text}" for n, text in enumerate(citations(comparison), 1)]
-    return [
-        *[SYNTHETIC] * comparison.synthetic,
-        *not_tested(comparison),
-        *sources,
-        *filter(None, [comparison.published_note]),
-    ]
-
-
-def markdown(comparisons: Sequence[Comparison]) -> str:
-    def text(value: str) -> str:
-        escaped = re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", " ".join(value.split()))
-        return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-    parts = [f"<!-- {MARKER} -->"]
-    for comparison in comparisons:
-        for oracle, rows in comparison.rankings():
-            header, *lines = ["| " + " | ".join(map(text, line)) + " |" for line in cells(comparison, rows)]
-            rule = "|---:|---|---|" + "---:|" * (header.count(" | ") - 2)
-            parts += [f"## {text(_title(comparison, oracle))}", "\n".join([header, rule, *lines])]
-        parts += map(text, _footnotes(comparison))
-    return "\n\n".join([*parts, text(KEY)]) + "\n"
-
-
-def latex_text(value: str) -> str:
-    """For pdfLaTeX's basic fonts. A character that they lack is written as its code point."""
-
-    def letter(character: str) -> str:
-        base, *marks = list(unicodedata.normalize("NFD", character))
-        if character in _LATEX or character.isascii():
-            return _LATEX.get(character, character if character.isprintable() else "")
-        if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-            return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
-        return f"[U+{ord(character):04X}]"
-
-    return "".join(map(letter, unicodedata.normalize("NFC", " ".join(value.split()))))
-
-
-def latex(comparisons: Sequence[Comparison]) -> str:
-    """A whole document. Each table can be pasted into a paper that loads array, booktabs and longtable."""
-    parts = [f"% {MARKER}", r"\documentclass{article}", r"\usepackage[a4paper,margin=15mm]{geometry}"]
-    parts += [
-        r"\usepackage{array,booktabs,longtable}",
-        r"\setlength{\LTcapwidth}{\textwidth}",
-        r"\begin{document}\small\setlength{\tabcolsep}{4pt}",
-    ]
-    for comparison in comparisons:
-        for oracle, rows in comparison.rankings():
-            table = cells(comparison, rows)
-            header, *lines = (" & ".join(f"{{{latex_text(cell)}}}" for cell in line) + r" \\" for line in table)
-            method = rf">{{\raggedright}}p{{{max(13.5 - 1.25 * (len(table[0]) - 3), 3):.1f}cm}}"
-            parts += ["", rf"\begin{{longtable}}{{r{method}l{'r' * (len(table[0]) - 3)}}}"]
-            parts += [rf"\caption{{{latex_text(_title(comparison, oracle))}}} \\", r"\toprule", header, r"\midrule"]
-            parts += [
-                r"\endfirsthead",
-                r"\toprule",
-                header,
-                r"\midrule",
-                r"\endhead",
-                *lines,
-                r"\bottomrule",
-                r"\end{longtable}",
-            ]
-        parts += [rf"\noindent {latex_text(note)}\par" for note in _footnotes(comparison)]
-    return "\n".join([*parts, "", rf"\medskip\noindent {latex_text(KEY)}", r"\end{document}", ""])
