@@ -102,7 +102,7 @@ def test_like_ranks_with_like_and_with_the_published_rows(cli, run, log, real_da
     assert honest.loc[["theirs", "majority"], "tied"].tolist() == [True, False]
     assert oracle.loc["OFF-ApexNet, p q [epochs=100]", "accuracy"] == 0.7301
     assert cli("report", "a", "b", "--html", "r.html").exit_code == 0
-    assert "| HTNet, published (1) † | oracle-per-fold | 0.8603 |" in (tmp_path / "r.md").read_text()
+    assert "| HTNet †, published (1) | oracle-per-fold | 0.8603 |" in (tmp_path / "r.md").read_text()
 
 
 def test_other_labels_protocols_or_cameras_rank_apart(run, tmp_path):

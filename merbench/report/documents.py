@@ -52,9 +52,9 @@ def _leaderboard(comparison: Comparison, oracle: bool, rows: pd.DataFrame) -> Te
         scores = [tables.score_text(row, column) for column in columns]
         if has_interval:
             scores.insert(1, tables.interval_text(row, first))
-        name = row["name"] + ("" if row["entry"] else f", published ({sources.index(row['citation']) + 1})")
-        start = [Cell(tables.rank_text(row)), Cell(name, DAGGER if oracle else ""), Cell(tables.selection_text(row))]
-        lines.append([*start, *map(Cell, scores)])
+        name = f"{row['name']} {DAGGER}" if oracle else row["name"]
+        name += "" if row["entry"] else f", published ({sources.index(row['citation']) + 1})"
+        lines.append([Cell(text) for text in (tables.rank_text(row), name, tables.selection_text(row), *scores)])
     return TextTable(
         f"{comparison.title}. {tables.ORACLE}" if oracle else comparison.title,
         [Heading("#"), Heading("Method", left=True), Heading("Selection", left=True), *map(Heading, titles)],

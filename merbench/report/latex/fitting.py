@@ -11,6 +11,7 @@ PADDING = 4
 # A word in a wrapped cell may be this wide before it is cut.
 LONGEST_WORD = 66
 _GAP = 2 * PADDING
+_SPACE = 4
 _BOLD = 1.16
 # Names are wrapped to no less than this, and headings to no more.
 _NAMES = 100
@@ -101,7 +102,7 @@ def _span(widths: Sequence[float], columns: Sequence[int]) -> float:
 
 def _cell_width(cell: Cell, stacked: bool) -> float:
     first = width_of(cell.text) * (_BOLD if cell.bold else 1) + width_of(cell.marks)
-    after = [width_of(f" {text}") for text in cell.after]
+    after = [_SPACE + width_of(text) for text in cell.after]
     return max([first, *after]) if stacked else first + sum(after)
 
 

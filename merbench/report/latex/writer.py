@@ -13,12 +13,13 @@ POINTS_IN_A_MILLIMETRE = 72.27 / 25.4
 _COLUMN, _PAGE, _HEIGHT = 221, 452, 540
 _DOCUMENT = 180 * POINTS_IN_A_MILLIMETRE
 _LINE = 10
+_BETWEEN_ROWS, _BETWEEN_SECTIONS = 2, 6
 # The rules of one panel, and the space below it.
-_RULES = 28
+_RULES = 22
 # LaTeX can hold back only so many floats, and the paper has some of its own.
 _WAITING_FLOATS = 12
-# A fixed size, since \footnotesize would be too large in a 12-point paper.
-_SIZE = rf"\fontsize{{{FONT_SIZE}}}{{{_LINE}}}\selectfont\setlength{{\tabcolsep}}{{{PADDING}pt}}"
+# A fixed size, since \footnotesize would be too large in a 12-point paper. And ctex spreads the lines.
+_SIZE = rf"\linespread{{1}}\fontsize{{{FONT_SIZE}}}{{{_LINE}}}\selectfont\setlength{{\tabcolsep}}{{{PADDING}pt}}"
 _STACK_MACRO = r"\providecommand{\mbstack}[1]{\begin{tabular}[t]{@{}c@{}}#1\end{tabular}}"
 _ABOUT_CHINESE = (
     r"% Chinese names need \usepackage{ctex} or xeCJK, best with XeLaTeX. Without that they are printed as code points."
@@ -121,13 +122,15 @@ def _floats(table: TextTable, width: float | None) -> Iterator[tuple[str, str, l
 
 def _blocks(table: TextTable, plan: Plan, height: float) -> Iterator[_Block]:
     head = _RULES + _LINE * fitting.heading_lines(table, plan)
+    heights = [fitting.height_in_lines(table, plan, line) for line in table.lines]
+    between = _BETWEEN_ROWS if max(heights) > 1 else 0
     for columns in plan.panels:
         sections: list[Section] = []
         used: float = head
         for section in table.sections:
-            opening = _LINE * (1.6 if section.title else 0.6)
+            opening = _LINE * bool(section.title) + _BETWEEN_SECTIONS * bool(sections)
             for position, line in enumerate(section.lines):
-                needed = _LINE * fitting.height_in_lines(table, plan, line)
+                needed = _LINE * fitting.height_in_lines(table, plan, line) + between
                 if sections and used + needed + opening > height:
                     yield _Block(columns, sections, used)
                     sections, used = [], head
@@ -185,12 +188,16 @@ def _title(text: str, marks: str, width: float, alignment: str) -> str:
 
 def _body(table: TextTable, plan: Plan, columns: list[int], sections: list[Section]) -> list[str]:
     lines = []
+    # Where rows take several lines of text, a little space shows where each one starts.
+    is_tall = any(fitting.height_in_lines(table, plan, line) > 1 for own in sections for line in own.lines)
     for position, section in enumerate(sections):
         if position:
             lines.append(r"\midrule")
         if section.title:
             lines.append(_line([rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{\emph{{{latex_text(section.title)}}}}}"]))
         for line in section.lines:
+            if is_tall and line is not section.lines[0]:
+                lines.append(rf"\addlinespace[{_BETWEEN_ROWS}pt]")
             cells = [
                 _name(line[i], plan.wraps_names) if i == table.name_column else _number(line[i], plan.stacked)
                 for i in columns

@@ -80,7 +80,7 @@ def _table(results: Results, points: list[Point], options: Options) -> Table:
             title = title_of(score, target)
             column = Column(title, title, "", better.get(score, "high"), unit_of(score, target))
             if across and len(scores) > 1:
-                column = replace(column, name=f"{across}={top} {title}", group=top)
+                column = replace(column, name=f"{across}={top} {title}", group=f"{across}={top}")
             elif across:
                 column = replace(column, name=f"{across}={top}", title=top, group=across)
             columns.append(column)

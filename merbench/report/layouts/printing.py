@@ -92,9 +92,9 @@ def _key(table: Table, options: Options) -> Iterator[str]:
     if any(_shows_spread(row, options) for row in table.rows):
         sentences.append("± is the standard deviation over seeds, in rows where the seeds differ.")
     if options.intervals and any(not math.isnan(value.low) for value in values):
-        sentences.append("In brackets is the 95% interval, from resampling subjects and seeds.")
+        sentences.append("In brackets is the 95% bootstrap interval.")
     if any(not value.known for row in table.rows if row.citation for value in row.values):
-        sentences.append(f"{_MISSING} in a published row: no figure is known.")
+        sentences.append("A dash in a published row means that no figure is known.")
     yield " ".join(sentences)
     if DAGGER in marks:
         yield f"{DAGGER_NOTE}, which overstates what new subjects would get."

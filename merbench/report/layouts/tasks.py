@@ -1,6 +1,7 @@
 """Methods by cross-database tasks, with the means, as in Zhang et al. 2021."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -37,9 +38,12 @@ def table_of(by_task: TaskTable, options: Options) -> Table:
     """Give the table for the methods in `by_task`, as the `options` ask."""
     scores = options.chosen_scores(by_task.columns, list(by_task.columns)[:1])
     order, published, ours, runs = _order(by_task), [], [], []
+    rows_by_name = _rows_by_name(by_task)
     for method in _best_first(by_task, scores[0]):
-        entries = _entries(by_task, method)
-        values = [_value(by_task, method, entries, key, score) for key in order for score in scores]
+        entries = _entries(method, rows_by_name)
+        # Reading each seed's scores is the slow part of a large table.
+        needed = options.intervals or (options.spread and any(e.line["seeds"] > 1 for e in entries.values()))
+        values = [_value(by_task, method, entries if needed else {}, key, score) for key in order for score in scores]
         row = Row(method.name, values, method.selection, marks_of(vars(method)), None, method.citation, method.note)
         if entries:
             line = (entry := next(iter(entries.values()))).line
@@ -96,36 +100,40 @@ def _column(by_task: TaskTable, key: str, group: str, score: str, several_scores
     return replace(column, title="Mean") if key in by_task.means else column
 
 
-def _entries(by_task: TaskTable, method: Method) -> dict[str, Entry]:
+def _rows_by_name(by_task: TaskTable) -> dict[str, dict[str, list[Entry]]]:
+    """For each task, our rows under the names that their methods may have: with their folder, and without."""
+    found: dict[str, dict[str, list[Entry]]] = {task: defaultdict(list) for task in by_task.tasks}
+    for comparison in by_task.comparisons:
+        # Another run may have another name for a task, so all rows of its comparison count.
+        for task in found.keys() & {entry.line["task"] for entry in comparison.entries}:
+            for entry in comparison.entries:
+                name, (place,) = row_name(entry.line), rankings.places([entry.results])
+                found[task][name].append(entry)
+                found[task][f"{name} ({place})"].append(entry)
+    return found
+
+
+def _entries(method: Method, rows: dict[str, dict[str, list[Entry]]]) -> dict[str, Entry]:
     """The rows behind one of our methods, by task. They have the scores of each seed, and the intervals."""
     if method.citation:
         return {}
-
-    def likeness(entry: Entry, task: str) -> tuple[bool, ...]:
-        name, (place,) = row_name(entry.line), rankings.places([entry.results])
-        return method.name in (name, f"{name} ({place})"), entry.line["task"] == task
-
     found = {}
-    for task in by_task.tasks:
-        # Another run may have another name for the task, so its rows are found through the comparison.
-        alike = [
-            entry
-            for comparison in by_task.comparisons
-            if any(own.line["task"] == task for own in comparison.entries)
-            for entry in comparison.entries
-            if method.name.startswith(row_name(entry.line))
-            and all(entry.line.get(score) == values[task] for score, values in method.scores.items())
-        ]
+    for task, by_name in rows.items():
+        # A row that two runs have in common is listed once, under the first run's folder.
+        named = by_name.get(method.name) or by_name.get(method.name.rpartition(" (")[0], [])
+        alike = [e for e in named if all(e.line.get(score) == own[task] for score, own in method.scores.items())]
         if alike:
-            found[task] = max(alike, key=lambda entry: likeness(entry, task))
+            found[task] = next((entry for entry in alike if entry.line["task"] == task), alike[0])
     return found
 
 
 def _value(by_task: TaskTable, method: Method, entries: dict[str, Entry], key: str, score: str) -> Value:
+    """Without `entries`, it has neither a spread nor an interval."""
     if key in entries:
         return Value.of(rankings.stored(entries[key], score), entries[key].line, score)
     if key not in by_task.means:
-        return Value(method.scores[score][key], failed=not method.citation)
+        mean = method.scores[score][key]
+        return Value(mean, failed=math.isnan(mean) and not method.citation)
     if not entries.keys() >= set(by_task.means[key]):
         return Value(method.means[score][key])
     by_seed = pd.concat([rankings.stored(entries[task], score) for task in by_task.means[key]], axis=1)

@@ -45,4 +45,6 @@ def _table(comparison: Comparison, score: str, options: Options) -> Table:
 
     columns = [Column(name, name) for name in (*target.label_names, "Mean")]
     table = rankings.ranking(comparison, options, f"{target.titles[score]} of each action unit", columns, ours, theirs)
-    return replace(table, percent=True, digits=3)
+    # The headings list the units already.
+    subject = table.subject.removesuffix(f", {' '.join(target.label_names)}")
+    return replace(table, subject=subject, percent=True, digits=3)
