@@ -8,14 +8,44 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from merbench import Array, Context
+from merbench.core.data.lettering import fitted as fitted
+from merbench.core.data.lettering import fitted_apart as fitted_apart
 from merbench.core.data.principal_axes import principal_axes as principal_axes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_POINTS_PER_INCH = 72
+_MAX_TITLE_LINES = 6
+
 
 def class_name(context: Context, label: Any) -> str:
     return context.classes[int(label)] if context.classes else str(label)
+
+
+def add_title(figure: Figure, title: str, size: float = 11) -> None:
+    """Head a figure with a title of any length. It is broken into lines, and the figure grows by those.
+
+    Parameters
+    ----------
+    figure : Figure
+        With room for a title of one line.
+    title : str
+    size : float
+        Of the font, in points.
+    """
+    width, height = figure.get_size_inches()
+    # Drawn letters are a little wider than measured ones.
+    ems = 0.94 * width * _POINTS_PER_INCH / size
+    title = "\n".join(fitted(line, ems, _MAX_TITLE_LINES) for line in title.split("\n"))
+    grown = height + title.count("\n") * 1.35 * size / _POINTS_PER_INCH
+    figure.set_figheight(grown)
+    if figure.get_layout_engine():
+        figure.suptitle(title, fontsize=size, parse_math=False)
+    else:
+        margins = figure.subplotpars
+        figure.subplots_adjust(bottom=margins.bottom * height / grown, top=margins.top * height / grown)
+        figure.suptitle(title, y=1 - 0.1 / grown, fontsize=size, parse_math=False)
 
 
 def pca_views(
@@ -36,11 +66,14 @@ def pca_views(
             axes.scatter(x, y, s=14, alpha=0.7, linewidths=0)
         x, y = ((test - mean) @ directions).T
         axes.scatter(x, y, s=16, c="black", marker="x", linewidths=0.7)
-        axes.set(title=name, xlabel="PC 1", ylabel="PC 2")
-    names = [*sorted(set(labels)), "test, unlabelled"]
-    for text in figure.legend(axes.collections, names, loc="outside right center", frameon=False).get_texts():
-        text.set_parse_math(False)
-    figure.suptitle(title, parse_math=False)
+        axes.set(xlabel="PC 1", ylabel="PC 2")
+        axes.set_title(fitted(name, 15, 2), parse_math=False)
+    names = [*fitted_apart(sorted(set(labels)), 10, 2), "test, unlabelled"]
+    legend = figure.legend(axes.collections, [""] * len(names), loc="outside right center", frameon=False)
+    # Given to legend() itself, a class whose name starts with an underscore might be left out.
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, parse_math=False)
+    add_title(figure, title, 12)
     return figure
 
 
@@ -59,7 +92,8 @@ def image_grid(
     across, first = max(map(len, rows.values())), next(iter(rows.values()))[0]
     limit = np.percentile(np.abs(np.concatenate([plane.ravel() for row in rows.values() for plane in row])), 99.5) or 1
     tall = cell * min(first.shape[0] / first.shape[1], 2)
-    figure = Figure(figsize=(max(across * cell + 1.7, 6), len(rows) * tall + 0.9), dpi=100, layout="constrained")
+    names = fitted_apart(list(rows), 11, 2)
+    figure = Figure(figsize=(max(across * cell + 2.2, 6), len(rows) * tall + 0.9), dpi=100, layout="constrained")
     axes = figure.subplots()
     for down, planes in enumerate(rows.values()):
         for column, plane in enumerate(planes):
@@ -67,10 +101,9 @@ def image_grid(
             extent = (column - 0.47, column + 0.47, down + 0.47, down - 0.47)
             axes.imshow(colormaps["RdBu_r" if signed else "viridis"](shade), extent=extent, interpolation="nearest")
     axes.set(xlim=(-0.5, across - 0.5), ylim=(len(rows) - 0.5, -0.5), aspect=tall / cell, frame_on=False)
-    axes.set_yticks(range(len(rows)), list(rows), parse_math=False, fontsize=9)
-    axes.set_xticks(range(len(headings)), list(headings), parse_math=False, fontsize=9)
+    axes.set_yticks(range(len(rows)), names, parse_math=False, fontsize=9)
+    headings = [fitted(heading, 0.9 * cell * _POINTS_PER_INCH / 9, 3) for heading in headings]
+    axes.set_xticks(range(len(headings)), headings, parse_math=False, fontsize=9)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
-    figure.suptitle(
-        title + (f"\nblue −{limit:.3g}, white 0, red +{limit:.3g}" if signed else ""), fontsize=10, parse_math=False
-    )
+    add_title(figure, title + (f"\nblue −{limit:.3g}, white 0, red +{limit:.3g}" if signed else ""), 10)
     return figure

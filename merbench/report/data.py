@@ -14,6 +14,7 @@ import pandas as pd
 
 from merbench.core.data.context import to_png
 from merbench.core.data.errors import count
+from merbench.core.data.lettering import fitted
 from merbench.core.data.samples import Sample
 from merbench.core.data.storage import write_whole
 from merbench.core.experiment.corpus import list_problems
@@ -119,7 +120,7 @@ def write_contact_sheet(previews: Sequence[Preview], path: Path, synthetic: str 
             axes.scatter(x, y, s=2, c="lime", linewidths=0)
         apex = f", apex {preview.apex:.10g}{' (spotted)' * preview.spotted}" if frames else ""
         axes.set_title(
-            f"{preview.sample.id[-56:]}\n{preview.sample.label}{apex}, up to {largest:.2f} px",
+            f"{fitted(preview.sample.id, 35)}\n{fitted(preview.sample.label, 14)}{apex}, up to {largest:.2f} px",
             fontsize=8,
             parse_math=False,
         )

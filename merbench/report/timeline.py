@@ -12,6 +12,7 @@ import numpy as np
 from merbench.core.data.clips import Array
 from merbench.core.data.context import to_png
 from merbench.core.data.errors import count
+from merbench.core.data.lettering import fitted, fitted_apart
 from merbench.report.terminal import console, table
 
 if TYPE_CHECKING:
@@ -121,11 +122,11 @@ def timeline_picture(videos: Sequence[TimedVideo], classes: Sequence[str], capti
     keys: list[tuple[str, Any]] = [(name or "event", Patch(color=colours[name])) for name in colours if name in shown]
     keys += [("no face", Patch(color=_NO_FACE)), ("cut", Line2D([], [], color="black", linestyle=":"))]
     legend = figure.legend(
-        [handle for _, handle in keys], [""] * len(keys), loc="outside lower center", ncols=8, frameon=False
+        [handle for _, handle in keys], [""] * len(keys), loc="outside lower center", ncols=5, frameon=False
     )
-    for text, (name, _) in zip(legend.get_texts(), keys, strict=True):
-        text.set(text=name[:16], parse_math=False)
-    figure.suptitle(caption, fontsize=9, color="#566173", parse_math=False)
+    for text, name in zip(legend.get_texts(), fitted_apart([name for name, _ in keys], 9, 2), strict=True):
+        text.set(text=name, parse_math=False)
+    figure.suptitle(fitted(caption, 82, 3), fontsize=9, color="#566173", parse_math=False)
     return to_png(figure)
 
 
@@ -159,7 +160,7 @@ def _draw_line(axes: Axes, video: TimedVideo, start: float, end: float, colours:
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_bounds(start, min(end, last))
     if start == first:
-        title = f"{video.name[-80:]}: {count(len(found.events), 'event')}"
+        title = fitted(f"{video.name}: {count(len(found.events), 'event')}", 62)
         axes.set_title(title, loc="left", fontsize=11, parse_math=False)
 
 

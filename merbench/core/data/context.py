@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from merbench.core.data.clips import Array
+from merbench.core.data.lettering import choose_fonts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -177,8 +177,7 @@ class Context:
 
 
 def to_png(figure: Figure) -> bytes:
-    png = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(png, format="png", metadata={"Software": "merbench"})
+    """Draw a `figure` as a PNG file, with fonts for all its characters."""
+    choose_fonts(figure)
+    figure.savefig(png := io.BytesIO(), format="png", metadata={"Software": "merbench"})
     return png.getvalue()
