@@ -5,21 +5,23 @@ from __future__ import annotations
 import csv
 import io
 import re
-import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
 from merbench import motion, pictures
 from merbench.core.data.clips import Array, Flow
 from merbench.core.data.context import to_png
+from merbench.core.results.files import IDENTITY, unquoted
 from merbench.core.targets.class_scores import confusion
 from merbench.core.targets.classes import CLASSES
 from merbench.core.targets.units import ActionUnits
 from merbench.report.comparisons import comparisons
 from merbench.report.confusion_picture import confusion_picture
 from merbench.report.page import html
+from merbench.report.row_marks import DAGGER, MEANINGS, marks_of
+from merbench.report.terminal import marked_name
 
 if TYPE_CHECKING:
     from merbench.core.results.files import Results
@@ -43,16 +45,23 @@ class Illustrator:
     def report(self, results: Results) -> str:
         return html(comparisons([results]))
 
+    def title(self, row: Mapping[str, Any], details: str) -> str:
+        """Head a picture of a `row` with its name, its marks and some `details`."""
+        return f"{marked_name(row)}, {details}" + f"\n{DAGGER} {MEANINGS[DAGGER]}" * (DAGGER in marks_of(row))
+
     def row(self, pending: PendingRun) -> dict[str, bytes]:
-        if pending.tags["evaluates"] == ActionUnits.name:
-            return {"f1-of-each-unit.png": _unit_bars(pending)}
-        if pending.tags["evaluates"] != CLASSES.name:
+        if pending.tags["evaluates"] not in (ActionUnits.name, CLASSES.name):
             return {}
         lines = list(csv.DictReader(io.StringIO(pending.predictions)))
-        classes, counts = confusion([line["label"] for line in lines], [line["prediction"] for line in lines])
+        row = pending.tags | {key: unquoted(lines[0][key]) for key in IDENTITY}
         seeds = len({line["seed"] for line in lines})
-        title = pending.name + (f", {seeds} seeds pooled" if seeds > 1 else "")
-        return {"confusion-matrix.png": confusion_picture(classes, counts, title)}
+        details = row["task"] + ", synthetic" * (row.get("synthetic") == "true")
+        if pending.tags["evaluates"] == ActionUnits.name:
+            title = self.title(row, details + f", mean of {seeds} seeds" * (seeds > 1))
+            return {"f1-of-each-unit.png": _unit_bars(pending, title)}
+        classes, counts = confusion([line["label"] for line in lines], [line["prediction"] for line in lines])
+        title = self.title(row, details + f", {seeds} seeds pooled" * (seeds > 1))
+        return {"confusion-matrix.png": confusion_picture(list(map(unquoted, classes)), counts, title)}
 
     def domains(self, views: Mapping[str, Array], source: Array, target: Array, title: str) -> bytes:
         """`views` hold the source's points and then the target's, whose labels `source` and `target` are."""
@@ -73,28 +82,30 @@ class Illustrator:
             axes.set_aspect("equal", adjustable="datalim")
             axes.set_title(f"{name.capitalize()} adaptation: the first two principal axes", fontsize=9, y=1)
         keys = [("source", "o", "black"), ("target", "+", "black")]
-        keys += [(str(name)[:16], "s", f"C{code}") for code, name in enumerate(classes[:MAX_CLASSES_IN_LEGEND])]
+        listed = classes[:MAX_CLASSES_IN_LEGEND].astype(str).tolist()
+        names = pictures.fitted_apart(listed, 9, 2 if len(listed) <= MAX_CLASSES_IN_LEGEND // 2 else 1)
+        keys += [(name, "s", f"C{code}") for code, name in enumerate(names)]
         handles = [Line2D([], [], linestyle="", marker=marker, color=colour) for _, marker, colour in keys]
+        pictures.add_title(figure, title)
+        corner = (right, figure.subplotpars.top)
         legend = figure.legend(
-            handles, [""] * len(keys), loc="upper left", bbox_to_anchor=(right, 0.87), frameon=False, fontsize=9
+            handles, [""] * len(keys), loc="upper left", bbox_to_anchor=corner, frameon=False, fontsize=9
         )
         # Given to legend() itself, a class whose name starts with an underscore might be left out.
         for text, (name, _, _) in zip(legend.get_texts(), keys, strict=True):
             text.set(text=name, parse_math=False)
-        figure.suptitle(title[:110], x=0.02, horizontalalignment="left", fontsize=11, parse_math=False)
         return to_png(figure)
 
     def flows(self, flows: Mapping[str, Flow], clip: str) -> bytes:
         rows = {plane: [getattr(flow, plane) for flow in flows.values()] for plane in "pq"}
-        headings = [textwrap.fill(name, 18) for name in flows]
-        return to_png(pictures.image_grid(rows, f"The flows of {clip}, in pixels", headings=headings, cell=1.5))
+        return to_png(pictures.image_grid(rows, f"The flows of {clip}, in pixels", headings=list(flows), cell=1.5))
 
     def components(self, flow: Flow, title: str) -> bytes:
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(7.5, 7.2), dpi=90)
         # Fixed margins, because a layout engine would more than double the time.
-        figure.subplots_adjust(0.02, 0.02, 0.94, 0.89, wspace=0.3, hspace=0.2)
+        figure.subplots_adjust(0.02, 0.02, 0.94, 0.91, wspace=0.3, hspace=0.2)
         names: Sequence[motion.Component] = [name for name in get_args(motion.Component) if name in _NINE]
         for axes, name in zip(figure.subplots(3, 3).flat, names, strict=True):
             plane = motion.component(flow, name)
@@ -105,23 +116,23 @@ class Illustrator:
             figure.colorbar(axes.imshow(plane, colours, vmin=low, vmax=limit), shrink=0.85)
             axes.set(xticks=[], yticks=[])
             axes.set_title(_NINE[name], y=1)
-        figure.suptitle(textwrap.fill(f"The nine components of {title}", 70), fontsize=11, parse_math=False)
+        pictures.add_title(figure, f"The nine components of {title}")
         return to_png(figure)
 
 
-def _unit_bars(pending: PendingRun) -> bytes:
+def _unit_bars(pending: PendingRun, title: str) -> bytes:
     from matplotlib.figure import Figure
 
     found = ((re.fullmatch(rf"{ActionUnits.part}/(.*)/f1", key), value) for key, value, _ in pending.metrics)
     scores = {match[1]: value for match, value in found if match}
     figure = Figure(figsize=(max(1 + 0.55 * len(scores), 5), 3.2), dpi=100)
-    figure.subplots_adjust(0.6 / figure.get_figwidth(), 0.1, 0.98, 0.82)
+    figure.subplots_adjust(0.6 / figure.get_figwidth(), 0.1, 0.98, 0.87)
     axes = figure.subplots()
     axes.bar_label(axes.bar(list(scores), list(scores.values()), color="#083c82"), fmt="%.2f", fontsize=9)
     axes.set(ylim=(0, 1.08), ylabel="F1")
     axes.tick_params(labelsize=9)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(textwrap.fill(pending.name[:120], 60), fontsize=11, parse_math=False)
+    pictures.add_title(figure, title)
     return to_png(figure)
 
 

@@ -12,6 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from merbench.core.data.errors import count, some
+from merbench.report.row_marks import DAGGER, MEANINGS, marks_of, with_marks
+from merbench.report.row_marks import MARKS as MARKS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,14 +24,6 @@ if TYPE_CHECKING:
 
 MAX_LINES = 40
 SYNTHETIC = "SYNTHETIC DATA: drawn faces. These scores say nothing about real micro-expressions."
-MARKS = {
-    "transductive": ("T", "transductive: an adapter learned from the unlabelled test data"),
-    "shared_people": ("P", "the training and test sides share people"),
-    "unknown_weights": (
-        "W",
-        "it starts from weights of unknown origin, which may have been trained on the test subjects",
-    ),
-}
 
 
 def console() -> Console:
@@ -72,6 +66,8 @@ def show_results(results: Results) -> None:
             screen.print("≈ = can't be told from the leader (p ≥ 0.05 in one paired test of all rows, by subject)")
         for line in untested_lines(behind):
             screen.print(line, soft_wrap=True)
+    if any(DAGGER in marks_of(row) for row in [*results.run["rows"], *results.failures]):
+        screen.print(f"{DAGGER} {MEANINGS[DAGGER]}")
     for column, (mark, meaning) in MARKS.items():
         if board[column].any():
             screen.print(f"{mark} = {meaning}")
@@ -134,7 +130,7 @@ def _show_by_label(screen: Console, results: Results, rows: pd.DataFrame) -> Non
     scores, lines = results.scores.groupby(["pipeline", "variant"]), []
     for row in rows.to_dict("records"):
         own = by_label(scores.get_group((row["pipeline"], row["variant"])), target)
-        lines.append([row_name(row), *(f"{100 * own[name]:.0f}" for name in target.label_names)])
+        lines.append([marked_name(row), *(f"{100 * own[name]:.0f}" for name in target.label_names)])
     screen.print(f"\n{target.titles[target.ranks_by]} of each {target.part}, in %", style="bold")
     shown = table(["Method", *target.label_names], lines, numbers=target.label_names)
     shown.padding = (0, 0)  # Twelve units then fit into 80 columns.
@@ -150,9 +146,7 @@ def _show_by_task(screen: Console, results: Results) -> None:
         screen.print(
             f"\n{_title(results, heading(score, results.target) + ' in %' * percent, bool(peeked))}", style="bold"
         )
-        names = [
-            row_name(row) + " T" * row["transductive"] + " W" * row["unknown_weights"] for _, row in rows.iterrows()
-        ]
+        names = list(map(marked_name, rows.to_dict("records")))
         columns = {
             task.replace("->", "\n→") + " P" * (task in shared): [
                 "failed" if value != value else f"{100 * value:.1f}" if percent else f"{value:.3f}"
@@ -181,6 +175,11 @@ def row_name(row: Mapping[str, Any]) -> str:
     return str(row["pipeline"] + ("" if row["variant"] == "default" else f" [{row['variant']}]"))
 
 
+def marked_name(row: Mapping[str, Any]) -> str:
+    """Give the name of a `row`, and after it its marks."""
+    return with_marks(row_name(row), marks_of(row))
+
+
 def show_plan(plan: Plan, jobs: int | None) -> None:
     from joblib import cpu_count
 
@@ -190,10 +189,13 @@ def show_plan(plan: Plan, jobs: int | None) -> None:
     sizes = f"{count(len(plan.rows), 'row')}, {count(plan.clips, plan.item)}, {count(plan.folds, 'fold')}"
     screen.print(f"\n{plan.name}: {sizes}", style="bold")
     headings = [key.capitalize() for key in plan.rows[0]]
-    screen.print(table(headings, (list(row.values()) for row in plan.rows[:MAX_LINES]), numbers=("Fits", "Cached")))
+    lines = (row | {"pipeline": with_marks(str(row["pipeline"]), marks_of(row))} for row in plan.rows[:MAX_LINES])
+    screen.print(table(headings, (list(line.values()) for line in lines), numbers=("Fits", "Cached")))
     if len(plan.rows) > MAX_LINES:
         screen.print(f"… and {count(len(plan.rows) - MAX_LINES, 'more row')}")
     screen.print()
+    if any(DAGGER in marks_of(row) for row in plan.rows):
+        screen.print(f"{DAGGER} {MEANINGS[DAGGER]}")
     for noun, (needed, cached) in plan.work.items():
         screen.print(f"{noun.capitalize()}: {needed:,} needed, {cached:,} cached")
     cores, untimed = max(jobs or cpu_count(), 1), f", without {some(plan.untimed)}" if plan.untimed else ""
@@ -220,7 +222,7 @@ def _by_dataset(results: Results, task: str, width: int) -> pd.DataFrame:
 def _leaderboard(rows: pd.DataFrame, results: Results, by_dataset: pd.DataFrame) -> Table:
     columns: dict[str, Any] = {
         "#": [f"{verdict(row) * (row['rank'] > 1)}{row['rank']}" for row in rows.to_dict("records")],
-        "Pipeline": rows["pipeline"],
+        "Pipeline": rows["pipeline"].where(~_peeked(rows), rows["pipeline"] + f" {DAGGER}"),
     }
     if (rows["variant"] != "default").any():
         columns["Variant"] = rows["variant"].replace("default", "")
@@ -251,5 +253,5 @@ def _grouped(messages: Iterable[tuple[str, Mapping[str, str]]]) -> list[str]:
     """Each message once, after the rows that it is about."""
     rows: dict[str, dict[str, None]] = defaultdict(dict)
     for message, row in messages:
-        rows[message][row_name(row)] = None
+        rows[message][marked_name(row)] = None
     return [f"{some(list(names), 3)}: {message}" for message, names in rows.items()]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from merbench.core.cache.code import code_of
 from merbench.core.cache.keys import make_key
@@ -33,6 +33,9 @@ class Illustrator(Protocol):
     def report(self, results: Results) -> str:
         """A page of HTML."""
 
+    def title(self, row: Mapping[str, Any], details: str) -> str:
+        """The name and the marks of a `row`, which is given as the leaderboard has it, and then the `details`."""
+
     def row(self, pending: PendingRun) -> dict[str, bytes]: ...
 
     def flows(self, flows: Mapping[str, Flow], clip: str) -> bytes: ...
@@ -46,7 +49,12 @@ def add_domain_pictures(outcomes: Sequence[Outcome], labels: Array, illustrator:
     for outcome in outcomes:
         if outcome.points:
             split, row = outcome.row.task.splits[0], outcome.row
-            title = f"{row.variant.pipeline} {row.variant.name.removeprefix('default')}".strip() + f", {split.name}"
+            marks = {
+                "transductive": any(pipeline.transductive for pipeline in row.variant.pipelines()),
+                "shared_people": row.task.shares_people,
+                "unknown_weights": outcome.unknown_weights,
+            }
+            title = illustrator.title({**row.identity, **marks}, split.name)
             picture = illustrator.domains(outcome.points, labels[split.train], labels[split.test], title)
             outcome.reports["first fold"] = Records(figures={"domains": picture})
 
