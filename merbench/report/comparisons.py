@@ -26,7 +26,10 @@ from merbench.report.terminal import row_name
 
 @dataclass(eq=False)
 class Entry:
-    """One of our rows: its `line` of the leaderboard, and its `positions` among `everything` that the run predicted."""
+    """One of our rows: its `line` of the leaderboard, and its `positions` among `everything` that the run predicted.
+
+    `arrays` has some columns of `everything`, which are much quicker to index. Its ``item`` is a number for each clip.
+    """
 
     name: str
     results: Results
@@ -36,6 +39,7 @@ class Entry:
     positions: Array
     tables: dict[str, dict[Any, Any]]
     tally: Tally | None
+    arrays: dict[str, Array]
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -113,6 +117,9 @@ def _entries(results: Results) -> Iterator[Entry]:
     positions = own.groupby(IDENTITY).indices
     tallied = ("person", "loose label", "loose prediction", "seed") if target else ()
     columns = [own[name].to_numpy(dtype=str) for name in tallied]
+    judged = ("seed", "fold", "prediction", "loose label", "loose prediction") if target else ()
+    arrays = {name: own[name].to_numpy() for name in judged}
+    arrays["item"] = own.groupby(["loose source", "loose subject", "loose clip"], sort=False).ngroup().to_numpy()
     for line in results.leaderboard.to_dict("records"):
         identity, tally = tuple(line[key] for key in IDENTITY), None
         if target:
@@ -125,7 +132,7 @@ def _entries(results: Results) -> Iterator[Entry]:
                 target,
                 random=records[identity]["random"],
             )
-        yield Entry(row_name(line), results, line, records[identity], own, positions[identity], tables, tally)
+        yield Entry(row_name(line), results, line, records[identity], own, positions[identity], tables, tally, arrays)
 
 
 def _key(entry: Entry) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""How a confusion matrix or another grid of numbers is shaded, in a picture and on the report's page alike."""
+"""How the picture of a confusion matrix is shaded."""
 
 MAX_LABELLED_CLASSES = 20
 
