@@ -136,7 +136,7 @@ def test_a_published_row_has_only_the_means_whose_tasks_it_has(runs, monkeypatch
         {"mean first": 0.5, "mean rest": math.nan, "mean": math.nan}, nan_ok=True
     )
     overview = BeautifulSoup(page.html(found), "html.parser").select_one(".overview")
-    assert "(1) A paper" in overview.text
+    assert ("(1) A paper" in overview.text, "Theirs" in overview.details.text) == (True, False)
     assert "failed" not in overview.find("th", string="Theirs †, published (1)").parent.text
 
 

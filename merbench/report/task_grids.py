@@ -25,7 +25,10 @@ def task_grids(table: TaskTable, score: str) -> list[Grid]:
     columns = [*means, *(with_marks(task, [shared] * (task in table.shared_people)) for task in table.tasks)]
     title, grids = tables.column_title(score, table.target), []
     best_of = max if table.columns[score] == "high" else min
-    for oracle, methods in table.rankings():
+    for oracle, ranked in table.rankings():
+        # Papers don't give every score.
+        if not (methods := [own for own in ranked if any(map(tables.known, own.scores[score].values()))]):
+            continue
         lines = [[*(own.means[score][name] for name in means), *own.scores[score].values()] for own in methods]
         bests = [best_of(filter(tables.known, column), default=math.nan) for column in zip(*lines, strict=True)]
         rows = []
