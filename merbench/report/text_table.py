@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
-DAGGER = "†"
-DAGGER_NOTE = f"{DAGGER} chosen on test data"
+from merbench.report.row_marks import DAGGER, MEANINGS
+
+DAGGER_NOTE = f"{DAGGER} {MEANINGS[DAGGER]}"
 
 
 @dataclass(frozen=True)

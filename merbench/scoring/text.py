@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from merbench.core.targets.base import TrainedTarget
-from merbench.report.terminal import row_name
+from merbench.report.terminal import marked_name
 from merbench.scoring.interval_mistakes import MISTAKES
 from merbench.scoring.scored import Scored
 
@@ -13,7 +13,7 @@ def as_lines(row: Scored) -> list[str]:
     """Give a title, and then the lines below it."""
     found, target = row.summary(), row.target
     sizes = f"{found['clips']} {target.item}s, {found['subjects'] or 'no'} subjects"
-    lines = [f"{row_name(found)}: {found['task']}, {sizes}"]
+    lines = [f"{marked_name(found)}: {found['task']}, {sizes}"]
     titles = {key: title for key, title in target.titles.items() if key in found}
     width = max(9, *map(len, titles.values()))
     for key, title in titles.items():

@@ -134,7 +134,7 @@ def test_a_spotter_sees_no_apex_label_or_path(run, tmp_path):
     body = """
     class Nosy:
         def spot(self, clip):
-            assert set(vars(clip)) == {"frames", "fps", "landmarks", "mask", "times", "apex"}
+            assert set(vars(clip)) == {"frames", "fps", "landmarks", "mask", "times", "apex", "stretches"}
             assert clip.apex is None and clip.frames[0].ndim == 2
             return 2
     """

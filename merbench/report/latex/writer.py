@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from merbench.report.latex import fitting
 from merbench.report.latex.fitting import LONGEST_WORD, PADDING, Plan
 from merbench.report.latex.text import CHINESE_MACRO, FONT_SIZE, latex_text, lines_of, width_of
-from merbench.report.text_table import DAGGER, Cell, Section, TextTable
+from merbench.report.row_marks import DAGGER
+from merbench.report.text_table import Cell, Section, TextTable
 
 POINTS_IN_A_MILLIMETRE = 72.27 / 25.4
 # Those of LaTeX's two-column article: its width on A4, and its height on US letter. The conferences' are larger.

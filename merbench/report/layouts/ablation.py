@@ -9,7 +9,7 @@ from merbench.report.layouts import rankings
 from merbench.report.layouts.options import Options
 from merbench.report.layouts.sweeps import PIPELINE, Point, sweeps, swept_keys
 from merbench.report.layouts.table import FURTHER_TITLES, Column, Row, Table, Value, listed, title_of, unit_of
-from merbench.report.text_table import DAGGER
+from merbench.report.row_marks import DAGGER
 
 NEEDS = "a run with a sweep"
 NO_KEY = "none"

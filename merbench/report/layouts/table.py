@@ -9,10 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from merbench.core.experiment.selection_rules import is_oracle
 from merbench.core.targets.base import Target
-from merbench.report.terminal import MARKS
-from merbench.report.text_table import DAGGER
+from merbench.report import row_marks
 
 # Scores of classes that no leaderboard shows by default.
 FURTHER_TITLES = {"f_measure": "F-measure", "subject_accuracy": "Subject accuracy"}
@@ -157,9 +155,8 @@ class Table:
 
 
 def marks_of(line: Mapping[str, Any]) -> str:
-    """Give the marks of a `line` of a leaderboard."""
-    letters = "".join(mark for column, (mark, _) in MARKS.items() if line.get(column) is True)
-    return DAGGER + letters if is_oracle(line["selection"]) else letters
+    """Give the marks of a `line` of a leaderboard, as one word."""
+    return "".join(row_marks.marks_of(line))
 
 
 def title_of(score: str, target: Target) -> str:
