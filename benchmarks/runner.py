@@ -29,10 +29,10 @@ _NUMBERS = itertools.count()
 BI_WOOF = {"flow": "tvl1", "features": "bi-woof", "classifier": "svm"}
 
 
-def _without_mlflow(out: Path, illustrate: tracking.RowPictures, progress: object) -> None:
+def _without_mlflow(out: Path, illustrator: tracking.Illustrator, *_: object) -> None:
     """Everything up to MLflow's door, the pictures included."""
     for path in Outbox(out).waiting():
-        Outbox(out).hand_over(path, illustrate)
+        Outbox(out).hand_over(path, illustrator.row)
 
 
 def cold(experiment: Any, jobs: int = 1, **options: Any) -> merbench.Results:

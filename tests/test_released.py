@@ -2,9 +2,6 @@
 
 import json
 import shutil
-import sqlite3
-import tarfile
-from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,7 +9,8 @@ from urllib.parse import parse_qs
 
 import pandas as pd
 import pytest
-from released.make_files import ON_FEATURES, ON_VIDEO, OUT, inputs, mlflow_contents
+from released.make_files import ON_FEATURES, ON_VIDEO, inputs, mlflow_contents
+from released.unpack import unpack_out
 
 import merbench
 from merbench.report import mlflow_ui
@@ -63,12 +61,7 @@ def test_results_open_whole_and_join_new_ones(run, cli, tmp_path):
 def old_out(tmp_path_factory):
     """The release's --out folder, after a run of today has been added to one of its experiments."""
     out = tmp_path_factory.mktemp("released").resolve()
-    with tarfile.open(FILES / "mlflow.tar.xz") as archive:
-        for member in archive:
-            (out / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (out / member.name).write_bytes(archive.extractfile(member).read())
-    with closing(sqlite3.connect(out / "mlflow.db")) as database:
-        database.executescript((out / "mlflow.sql").read_text(encoding="utf-8").replace(OUT, out.as_uri()))
+    unpack_out(FILES, out)
     (waiting,) = (json.loads(file.read_bytes()) for file in out.glob(".outbox/*"))
     views = mlflow_ui.views(out)
     table = {"use": "feature-table", "path": str(FILES / "features.npz")}
@@ -83,7 +76,9 @@ def compared_runs(links):
 
 def test_mlflow_keeps_every_old_run_whole_beside_a_new_one(old_out):
     assert sorted(run["name"] for run in old_out.before.values()) == ["coral (transductive)", "curve", "svm"]
-    assert {id: old_out.after[id] for id in old_out.before} == old_out.before
+    added_tags = {"merbench.status": "superseded", "merbench.folder": "logged-1"}
+    for id, run in old_out.before.items():
+        assert old_out.after[id] == run | {"tags": run["tags"] | added_tags}
     added = [
         (run["experiment"], run["name"], run["status"]) for id, run in old_out.after.items() if id not in old_out.before
     ]
@@ -103,7 +98,7 @@ def test_a_row_that_waited_in_the_outbox_is_delivered_whole(old_out):
 
 
 def test_the_ui_links_to_the_old_runs_and_to_the_new(old_out):
-    assert list(old_out.views) == ["logged"]
+    assert list(old_out.views) == ["logged", "waiting"]
     assert sorted(compared_runs(old_out.views["logged"])) == sorted(old_out.before)
     now = mlflow_ui.views(old_out.path)
     names = {name: [old_out.after[id]["name"] for id in compared_runs(links)] for name, links in now.items()}

@@ -50,6 +50,7 @@ def run(
     EXPERIMENT is a TOML file or a bundled name (merbench list experiments); the default is demo. A stored run.json is
     repeated, and what differs from it is listed. The exit status is 1 if a row failed, and 2 for bad input.
     """
+    from merbench.report.mlflow_ui import live_links
     from merbench.report.terminal import show_plan, show_results
 
     if dry_run:
@@ -73,6 +74,9 @@ def run(
         f"Results: {out / results.folder.relative_to(out.expanduser().resolve())}"
         + ", with report.html" * (len(results.leaderboard) > 0)
     )
-    click.echo("Compare: merbench ui" + ("" if out == options.DEFAULT_OUT else f" --out {_quoted(out)}"))
+    if links := live_links(out.expanduser().resolve(), results.run["name"]):
+        click.echo(f"Compare: {links['Runs']}\nAll runs: {links['All runs']}")
+    else:
+        click.echo("Compare: merbench ui" + ("" if out == options.DEFAULT_OUT else f" --out {_quoted(out)}"))
     if results.failures:
         raise SystemExit(1)

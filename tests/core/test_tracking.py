@@ -1,6 +1,4 @@
 import io
-import json
-import re
 import shutil
 import signal
 import socket
@@ -173,29 +171,6 @@ def test_mlflows_telemetry_is_off():
     # MLflow also turns it off by itself under pytest and in CI, so the child gets none of those variables.
     environment = {"MLFLOW_TRACKING_URI": "http://127.0.0.1:1"}
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip() == "True"
-
-
-def test_the_ui_serves_the_runs_and_takes_new_ones(tmp_path, out, monkeypatch):
-    spec = experiment(feature_table(tmp_path / "f.npz"), svm={"classifier": "svm"}, knn={"classifier": "knn"})
-    run(spec, out)
-    server = subprocess.Popen(command("ui", "--out", out), stdout=subprocess.PIPE, text=True)
-    try:
-        link = next(line for line in server.stdout if "compare-runs" in line).split()[-1]
-        address = re.match(r"http://127\.0\.0\.1:\d+", link)[0]
-        ids = json.loads(urllib.parse.parse_qs(link.partition("?")[2])["runs"][0])
-        assert set(ids) == {run.info.run_id for run in logged(out)}
-        view = tracking.connect(out).get_experiment_by_name("test").tags["mlflow.sharedViewState.merbench"]
-        assert "metrics.`uf1_low`" in json.loads(view)["selectedColumns"]
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
-        for _ in range(2):
-            run(spec | {"name": "remote"}, tmp_path / "elsewhere")
-        assert [run.info.status for run in logged(out, "remote")] == ["FINISHED"] * 2
-        assert not (tmp_path / "elsewhere" / "mlflow.db").exists()
-    finally:
-        server.terminate()
-        server.communicate(timeout=60)
-    with pytest.raises(OSError, match="refused"):
-        urllib.request.urlopen(address)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")

@@ -45,7 +45,7 @@ def keep(results: Results, report: str, others: Mapping[str, FileContent], progr
     folder, incomplete = ResultFolder(results.folder), ResultFolder(results.folder / INCOMPLETE)
     with folder.lock():
         earlier = folder.stored_run()
-        another = earlier is not None and _is_another(earlier, results.run)
+        another = earlier is not None and is_another(earlier, results.run)
         if earlier and earlier["rows"] and (not results.run["rows"] or (not another and _loses(earlier, results.run))):
             results = replace(results, folder=incomplete.path)
             results.save(report, others)
@@ -72,7 +72,7 @@ def _loses(earlier: dict[str, Any], run: dict[str, Any]) -> bool:
     )
 
 
-def _is_another(earlier: dict[str, Any], run: dict[str, Any]) -> bool:
+def is_another(earlier: dict[str, Any], run: dict[str, Any]) -> bool:
     """An edited file is the same experiment, unless it has other data. Without a file, the pipelines must tell."""
 
     def traits(of: dict[str, Any]) -> tuple[Any, ...]:

@@ -25,8 +25,8 @@ from merbench.core.experiment.study import Row, Study
 from merbench.core.methods.parameters import defaults_of, plain
 from merbench.core.results.files import FORMAT_VERSION, IDENTITY, Results
 from merbench.core.results.keeping import place_of
+from merbench.core.results.pending_runs import MARKS
 
-_MARKS = ["transductive", "shared_people", "unknown_weights", "synthetic"]
 _CLIP = ["seed", "dataset", "subject", "clip", "label"]
 
 
@@ -99,7 +99,7 @@ def marks(study: Study, outcome: Outcome) -> dict[str, bool]:
     row = outcome.row
     transductive = any(pipeline.transductive for pipeline in row.variant.pipelines())
     return dict(
-        zip(_MARKS, (transductive, row.task.shares_people, outcome.unknown_weights, study.synthetic), strict=True)
+        zip(MARKS, (transductive, row.task.shares_people, outcome.unknown_weights, study.synthetic), strict=True)
     )
 
 
@@ -145,7 +145,7 @@ def _leaderboard(study: Study, outcomes: Sequence[Outcome], columns: dict[str, s
         }
         for outcome in outcomes
     ]
-    board = _led_by(pd.DataFrame(lines), [*IDENTITY, "rank", *_MARKS, "clips", "seeds", *columns])
+    board = _led_by(pd.DataFrame(lines), [*IDENTITY, "rank", *MARKS, "clips", "seeds", *columns])
     if not lines:
         return board
     tasks, tallies = [task.name for task in study.tasks], [outcome.tally for outcome in outcomes]

@@ -13,10 +13,11 @@ from merbench.core.experiment.clip_lengths import long_clip_notes
 from merbench.core.experiment.reading import Experiment
 from merbench.core.experiment.study import Study
 from merbench.core.results import tracking
-from merbench.core.results.files import IDENTITY, Results
+from merbench.core.results.files import Results
 from merbench.core.results.folders import FileContent
 from merbench.core.results.keeping import check_folder, keep, place_of
-from merbench.core.results.outbox import Outbox, PendingRun, figures
+from merbench.core.results.outbox import Outbox
+from merbench.core.results.pending_runs import distinct_keys, row_runs
 from merbench.core.results.summary import row_folder, summarise
 from merbench.core.targets.base import TrainedTarget
 from merbench.core.workflows.event_files import event_files
@@ -24,9 +25,6 @@ from merbench.core.workflows.illustration import Illustrator, add_domain_picture
 from merbench.core.workflows.kept import kept_files
 from merbench.core.workflows.rerun import StoredRun
 from merbench.core.workflows.session import Options, Session
-
-# Each of MLflow's runs holds its own copy of the report.
-ROWS_WITH_REPORT = 50
 
 
 def run(
@@ -67,14 +65,30 @@ def publish(
     try:
         report = illustrator.report(results) if outcomes else ""
     finally:  # No fault in a page may cost the results.
-        best = results.leaderboard.sort_values("rank")[IDENTITY].head(ROWS_WITH_REPORT)
-        with_report, files = set(best.itertuples(index=False, name=None)), dict(kept)
+        pictures = _figure_files(outcomes, results)
         # Into the outbox first: from there a row reaches MLflow even if a later run replaces the result files.
-        for outcome, row in zip(outcomes, results.run["rows"], strict=True):
-            own_report = report if tuple(outcome.row.identity.values()) in with_report else ""
-            Outbox(options.out).add(PendingRun.of(study, outcome, row["fingerprint"], own_report))
-            for path, png in (figures(outcome, private=False) | figures(outcome, private=True)).items():
-                files[f"figures/{row_folder(outcome.row)}-{row['fingerprint'][:8]}/{path}"] = png
-        results = keep(results, report, files, options.progress)
-    tracking.mirror(options.out, illustrator.row, options.progress)
+        for pending in row_runs(results, report, pictures) if outcomes else ():
+            Outbox(options.out).add(pending)
+        results = keep(results, report, {**kept, **pictures}, options.progress)
+    tracking.mirror(options.out, illustrator, options.progress, results.run["name"])
     return results
+
+
+def _figure_files(outcomes: Sequence[Outcome], results: Results) -> dict[str, bytes]:
+    """Give the stages' pictures by their paths, and note in ``run.json`` which of them can't show a face."""
+    files: dict[str, bytes] = {}
+    for outcome, row in zip(outcomes, results.run["rows"], strict=True):
+        folder = f"figures/{row_folder(outcome.row)}-{row['fingerprint'][:8]}"
+        shared, private = _figures(outcome, folder, private=False), _figures(outcome, folder, private=True)
+        row["shared_figures"] = [path for path in shared if path not in private]
+        files |= shared | private
+    return files
+
+
+def _figures(outcome: Outcome, folder: str, *, private: bool) -> dict[str, bytes]:
+    found = {
+        (name, place): png
+        for place, records in outcome.reports.items()
+        for name, png in (records.private_figures if private else records.figures).items()
+    }
+    return {f"{folder}/{path}.png": png for path, png in distinct_keys(found, "/").items()}
