@@ -32,7 +32,7 @@ NOT_RUN = {
     "make demo": "It installs from the network. Its experiment, the demo, is fitted below.",
     ". .venv/bin/activate": "It needs the environment that make creates.",
     "make test": "It runs these tests.",
-    "merbench ui": "It serves until Ctrl-C. test_tracking.py starts it, and test_released.py checks its links.",
+    "merbench ui": "It serves until Ctrl-C. test_mlflow_server.py starts it, and checks its links.",
     "pip install -e ./my-flow": "It would change the environment. The package goes into a folder of its own instead.",
     "pip install ./examples/merbench-ilk": "It would change the environment too, and gets the same treatment.",
     "dask scheduler": "It would listen on every interface. A cluster on 127.0.0.1 stands in.",
