@@ -209,7 +209,7 @@ def test_nothing_is_cut_off(tab, width, media):
     headings = tab.value(
         "all('.overview > .scroll thead th').filter(e => e.offsetWidth).map(e => e.textContent.trim())"
     )
-    assert [heading for heading in headings if "->" in heading] == TASKS * 2
+    assert [heading.replace("→", "->") for heading in headings if "→" in heading] == TASKS * 2
     assert headings.count("Method") == (4 if media == "print" else 2)
 
 
