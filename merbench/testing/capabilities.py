@@ -183,8 +183,10 @@ def finds_intervals(candidate: Candidate) -> None:
 def copes_with_two_frames(candidate: Candidate) -> None:
     _declared(candidate.traits.finds_intervals)
     spotter, ((name, video),) = candidate.build(), candidate.long_video().items()
-    if candidate.traits.learns:
+    try:
         candidate.spotted({name: video}, spotter)
+    except contracts.InvalidOutput:  # Another check reports that.
+        raise NotDeclared from None
     short = video[:2] if isinstance(video, np.ndarray) else video.replace(frames=video.frames[:2], times=())
     candidate.spotted({name: short}, spotter, learn=False)
 
