@@ -11,16 +11,17 @@ from typing import Any
 
 import pandas as pd
 
-from merbench.core.data.errors import InputError
+from merbench.core.data.errors import InputError, some
 from merbench.core.experiment.selection_rules import is_oracle
-from merbench.core.results.folders import FileContent, ResultFolder
+from merbench.core.results.folders import TABLES, FileContent, ResultFolder, changed_files
 from merbench.core.results.migrations import from_version_1
 from merbench.core.targets.base import FoldTarget, Target
 from merbench.core.targets.known import stored_target
 
 FORMAT_VERSION = 2
 IDENTITY = ["pipeline", "variant", "task", "selection"]
-_TABLES = ("leaderboard", "predictions", "scores", "curves")
+MARKS = ["transductive", "shared_people", "unknown_weights", "synthetic"]
+_COPY_AGAIN = "Copy the folder again, or repeat its run.json with merbench run."
 _TEXT = [
     *IDENTITY,
     "dataset",
@@ -102,7 +103,7 @@ class Results:
         others : dict, optional
             Pictures and kept files, by their paths inside the folder.
         """
-        files = {f"{name}.csv": to_csv(getattr(self, name)) for name in _TABLES}
+        files = {name: to_csv(getattr(self, name.removesuffix(".csv"))) for name in TABLES}
         if self.leaderboard["task"].nunique() > 1:
             files["by-task.csv"] = to_csv(self.by_task())
         if report:
@@ -112,18 +113,27 @@ class Results:
 
 
 def load(folder: str | Path) -> Results:
-    """Read the results in one experiment's folder, such as ``merbench-runs/demo``."""
+    """Read the results in one experiment's folder, such as ``merbench-runs/demo``.
+
+    A folder whose tables were edited or only half copied is refused, since they would no longer agree.
+    """
     folder = Path(folder).expanduser().absolute()
     ResultFolder(folder).recover()
     try:
         run = json.loads((folder / "run.json").read_text(encoding="utf-8"))
         check_version(run, folder)
-        tables = [_read_csv(folder / f"{name}.csv", run) for name in _TABLES]
+        if changed := changed_files(folder, run, TABLES):
+            raise InputError(f"{folder}: {some(changed)} is missing, cut short or edited. {_COPY_AGAIN}")
+        tables = [read_csv(folder / name, run) for name in TABLES]
     except (FileNotFoundError, NotADirectoryError) as error:
         raise InputError(f"there is no {error.filename}. Give one experiment's folder inside --out.") from None
     except (json.JSONDecodeError, UnicodeDecodeError, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
         raise InputError(f"the results in {folder} are damaged: {error}") from None
     if run["format_version"] == 1:
+        # It has no digests.
+        expected = 0 if run.get("scored") else (tables[0]["clips"] * tables[0]["seeds"]).sum()
+        if len(tables[1]) < expected or len(tables[0]) < len(run["rows"]):
+            raise InputError(f"{folder}: its tables are cut short. {_COPY_AGAIN}")
         from_version_1(run, tables[0])
     return Results(folder, tables[0], tables[1], tables[2], tables[3], run)
 
@@ -153,7 +163,8 @@ def unquoted(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
 
 
-def _read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
+def read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
+    """Read the table at `path`, which belongs to that `run`."""
     labelled = isinstance(stored_target(run), FoldTarget)
     text = [column for column in _TEXT if labelled or column != "prediction"]
     blank = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in text}

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from merbench.core.data.storage import locked, writing
 
 # It stands near the top of each page and table that merbench writes for people to read.
 MARKER = "Written by merbench report"
-NAMES = ("leaderboard.csv", "predictions.csv", "scores.csv", "curves.csv", "by-task.csv", "report.html", "run.json")
+TABLES = ("leaderboard.csv", "predictions.csv", "scores.csv", "curves.csv")
+NAMES = (*TABLES, "by-task.csv", "report.html", "run.json")
 _UNFINISHED, _READY, _OBSOLETE = ".writing", ".ready", ".obsolete"
 
 # A file's bytes, or a function that gives them when they are written.
@@ -56,13 +57,14 @@ class ResultFolder:
         if (run := self.stored_run()) is None:
             return []
         if "files" in run:
-            listed = {name: known for name, known in run["files"].items() if ".." not in name and name[0] not in "/\\"}
+            listed = [name for name in run["files"] if ".." not in name and name[0] not in "/\\"]
         else:  # Version 1 kept no list.
             pictures = self.path.glob("figures/*-" + "[0-9a-f]" * 8 + "/**/*.png")
-            listed = dict.fromkeys([*NAMES[:4], *(file.relative_to(self.path).as_posix() for file in pictures)])
-            listed |= {"by-task.csv": None} if len(run["tasks"]) > 1 else {}
+            listed = [*TABLES, *(file.relative_to(self.path).as_posix() for file in pictures)]
+            listed += ["by-task.csv"] if len(run["tasks"]) > 1 else []
         there = [name for name in listed if (self.path / name).is_file()]
-        own = [name for name in there if listed[name] in (None, _digest((self.path / name).read_bytes()))]
+        changed = set(changed_files(self.path, run, there))
+        own = [name for name in there if name not in changed]
         # `merbench report` may have written the page again.
         page = (self.path / "report.html").is_file() and is_a_report(self.path / "report.html")
         return list(dict.fromkeys([*own, *["report.html"] * (page and "report.html" not in there), "run.json"]))
@@ -126,6 +128,16 @@ class ResultFolder:
             for folder in Path(name).parents:
                 with suppress(OSError):  # It isn't empty.
                     (self.path / folder).rmdir()
+
+
+def changed_files(folder: Path, run: Mapping[str, Any], names: Iterable[str]) -> list[str]:
+    """Of those `names` in a `folder`, list the files that are missing, or differ from their digests in its `run`."""
+
+    def is_whole(name: str) -> bool:
+        known = run.get("files", {}).get(name)
+        return (folder / name).is_file() and known in (None, _digest((folder / name).read_bytes()))
+
+    return [name for name in names if not is_whole(name)]
 
 
 def _digest(content: bytes) -> str:

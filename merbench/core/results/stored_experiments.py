@@ -13,11 +13,9 @@ from merbench import __version__
 from merbench.core.cache.keys import digest
 from merbench.core.data.errors import InputError, describe, some
 from merbench.core.results.files import Results, check_version, load
-from merbench.core.results.folders import ResultFolder
+from merbench.core.results.folders import TABLES, ResultFolder
 from merbench.core.results.keeping import INCOMPLETE, is_another
 from merbench.core.results.pending_runs import method_rows, shared_figures
-
-_TABLES = ("leaderboard.csv", "predictions.csv", "scores.csv", "curves.csv")
 
 
 @dataclass(eq=False)
@@ -43,17 +41,8 @@ class StoredFolder:
 
     @cached_property
     def results(self) -> Results:
-        """Read the tables. A half-copied one is refused, since a run in MLflow can't be corrected later."""
-        if changed := [name for name in _TABLES if name not in self._own_files]:
-            raise InputError(f"{some(changed)} is missing, cut short or edited. Copy the folder again.")
-        results = load(self.path)
-        # Format version 1 has no digests.
-        expected = (
-            0 if "files" in self.run or self.run.get("scored") else results.leaderboard.eval("clips * seeds").sum()
-        )
-        if len(results.predictions) < expected or len(results.leaderboard) < len(self.rows):
-            raise InputError("its tables are cut short. Copy the folder again.")
-        return results
+        """Read the tables."""
+        return load(self.path)
 
     def report(self) -> str:
         """Read the page that merbench wrote. It is empty if there is none."""
@@ -80,7 +69,7 @@ def stored_experiments(out: Path) -> tuple[dict[str, list[StoredFolder]], dict[s
         What is wrong with each folder that can't be read, by its label.
     """
     experiments, damaged = defaultdict(list), {}
-    patterns = (f"*/{inside}{file}" for inside in ("", f"{INCOMPLETE}/") for file in ("run.json", _TABLES[0]))
+    patterns = (f"*/{inside}{file}" for inside in ("", f"{INCOMPLETE}/") for file in ("run.json", TABLES[0]))
     for path in sorted({file.parent for pattern in patterns for file in out.glob(pattern)}):
         label = path.relative_to(out).as_posix()
         try:
@@ -101,7 +90,7 @@ def stored_experiments(out: Path) -> tuple[dict[str, list[StoredFolder]], dict[s
 def signature(folders: list[StoredFolder]) -> str:
     """Give a text that changes whenever MLflow's copy of those `folders` has to, and not by an identical rerun."""
     # The sizes show that a damaged folder was copied again.
-    sizes = [[file.stat().st_size for name in _TABLES for file in own.path.glob(name)] for own in folders]
+    sizes = [[file.stat().st_size for name in TABLES for file in own.path.glob(name)] for own in folders]
     return digest(__version__, [(own.label, sorted(own.rows | own.methods)) for own in folders], sizes)
 
 

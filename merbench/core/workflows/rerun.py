@@ -13,7 +13,7 @@ from merbench.core.data.errors import InputError, count, located
 from merbench.core.experiment.reading import Experiment, parse_experiment
 from merbench.core.methods.registry import Registry
 from merbench.core.results.files import IDENTITY, Results, check_version, load
-from merbench.core.results.folders import ResultFolder
+from merbench.core.results.folders import TABLES, ResultFolder, changed_files
 
 _CLIP = [*IDENTITY, "seed", "dataset", "subject", "clip"]
 
@@ -44,7 +44,7 @@ class StoredRun:
         check_version(run, file)
         if run.get("scored") or run.get("external"):
             raise InputError(f"{place} holds predictions that were made outside merbench, so it can't repeat them")
-        whole = file.name == "run.json" and file.with_name("predictions.csv").exists()
+        whole = file.name == "run.json" and not changed_files(file.parent, run, TABLES)
         return cls(file, run, load(file.parent) if whole else None)
 
     def experiment(self, data: Mapping[str, str | Path], registry: Registry, out: Path) -> Experiment:
