@@ -13,7 +13,7 @@ from merbench.core.data.progress import Progress
 from merbench.core.results import tracking
 from merbench.report import mlflow_ui
 
-from helpers import BI_WOOF, TINY, experiment, feature_table, write_plugin
+from helpers import BI_WOOF, TINY, blobs, experiment, feature_table, write_plugin
 
 SVM = {"classifier": "svm"}
 PEEKING = SVM | {"tune": {"classifier.C": [0.1, 1]}, "select": "oracle"}
@@ -62,6 +62,16 @@ def test_the_table_has_the_scores_and_then_each_swept_key(table, out):
     assert view["columnWidths"]["params.`_classifier`"] > 7 * len(text)
     assert len({run.data.tags["mlflow.runColor"] for run in runs}) == 4
     assert [chart["metricKey"] for chart in view["compareRunCharts"]] == ["uf1", "uar", "accuracy"]
+
+
+def test_runs_on_other_data_show_that_beside_their_scores(table, tmp_path, out):
+    run(experiment(table, svm=SVM), out)
+    assert "tags.`data`" not in opened(out, mlflow_ui.views(out)["test"]["Runs"])[0]["selectedColumns"]
+    other = feature_table(tmp_path / "other.npz", *blobs(seed=5))
+    shutil.copytree(run(experiment(other, svm=SVM), tmp_path / "cluster").folder, out / "theirs")
+    view, runs = opened(out, mlflow_ui.views(out)["test"]["Runs"])
+    assert view["selectedColumns"][3] == "tags.`data`"
+    assert len({run.data.tags["data"] for run in runs}) == 2
 
 
 def test_superseded_and_test_picked_runs_are_hidden_and_a_row_can_come_back(table, out):

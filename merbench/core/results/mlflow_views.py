@@ -11,8 +11,9 @@ from typing import Any
 from urllib.parse import quote
 
 from merbench.core.data.storage import safe_name
+from merbench.core.results.files import MARKS
 from merbench.core.results.logged_runs import LoggedExperiment, LoggedRun
-from merbench.core.results.pending_runs import MARKS, task_metrics
+from merbench.core.results.pending_runs import DATA_TAG, task_metrics
 
 STATUS_TAG, FOLDER_TAG = "merbench.status", "merbench.folder"
 CURRENT, TEST_PICKED, SUPERSEDED = "current", "chosen on test data", "superseded"
@@ -90,10 +91,13 @@ def _columns(runs: Sequence[LoggedRun], scores: list[str], tasks: list[str], *, 
         return {f"{kind}.`{name}`": _width([name, *own]) for name, own in values.items() if always or len(own) > 1}
 
     swept = sorted({key for run in runs for key in run.params if key.startswith("_")} - {"_pipeline", "_task"})
+    # The runs of release 0.1.0 don't have this tag.
+    data = {run.tags[DATA_TAG] for run in runs if DATA_TAG in run.tags}
     first = {
-        "runDateAndNestInfo": 150,
+        "runDateAndNestInfo": 150,  # MLflow keeps it beside the name, wherever a view puts it.
         **texts("tags", [STATUS_TAG] if with_status else [], always=True),
         **metrics(scores),
+        **texts("tags", [DATA_TAG] if len(data) > 1 else [], always=True),
         **texts("params", swept, always=True),
         **texts("params", ["_task"], always=False),
         **texts("tags", [FOLDER_TAG], always=False),

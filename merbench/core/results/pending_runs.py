@@ -12,10 +12,11 @@ import pandas as pd
 from merbench.core.cache.keys import digest
 from merbench.core.data.storage import safe_name
 from merbench.core.experiment.selection_rules import is_oracle
-from merbench.core.results.files import IDENTITY, Results, to_csv
+from merbench.core.results.files import IDENTITY, MARKS, Results, to_csv
 from merbench.core.results.outbox import PendingRun
+from merbench.core.targets.known import stored_target
 
-MARKS = ["transductive", "shared_people", "unknown_weights", "synthetic"]
+DATA_TAG = "data"
 # Each of MLflow's runs holds its own copy of the report.
 ROWS_WITH_REPORT = 50
 _METHOD = ["pipeline", "variant", "selection"]
@@ -172,8 +173,16 @@ def _name(line: Mapping[str, Any], task: str) -> str:
 
 
 def _tags(run: Mapping[str, Any], line: Mapping[str, Any]) -> dict[str, str]:
-    tags = {"merbench.version": run["versions"]["merbench"], "evaluates": run["evaluates"]}
+    tags = {"merbench.version": run["versions"]["merbench"], "evaluates": run["evaluates"], DATA_TAG: _data(run, line)}
     return tags | {"selection": line["selection"]} | {mark: str(line[mark]).lower() for mark in MARKS}
+
+
+def _data(run: Mapping[str, Any], line: Mapping[str, Any]) -> str:
+    """MLflow sorts all runs of an experiment together, so those that don't rank together must look different."""
+    protocol = run["experiment"]["protocol"]
+    contents = sorted(data.get("fingerprint", data["source"]) for data in run["data"].values())
+    size = f"{len(run['tasks'])} tasks" if len(run["tasks"]) > 1 else f"n = {line['clips']}"
+    return f"{protocol['use']}, {size}, #{digest(contents, protocol, stored_target(run).describe())[:4]}"
 
 
 def _metrics(line: Mapping[str, Any], scores: pd.DataFrame, curves: pd.DataFrame) -> list[tuple[str, float, int]]:

@@ -23,9 +23,8 @@ from merbench.core.evaluation.ranking import ranked
 from merbench.core.experiment.folds import Task
 from merbench.core.experiment.study import Row, Study
 from merbench.core.methods.parameters import defaults_of, plain
-from merbench.core.results.files import FORMAT_VERSION, IDENTITY, Results
+from merbench.core.results.files import FORMAT_VERSION, IDENTITY, MARKS, Results
 from merbench.core.results.keeping import place_of
-from merbench.core.results.pending_runs import MARKS
 
 _CLIP = ["seed", "dataset", "subject", "clip", "label"]
 
