@@ -25,11 +25,15 @@ def report(folders: tuple[Path, ...], html: Path | None, markdown: Path | None, 
     """
     from merbench.core.data.storage import write_whole
     from merbench.core.results.folders import is_a_report
+    from merbench.core.results.keeping import newer_runs
     from merbench.report import documents, page
     from merbench.report.comparisons import comparisons, load_all
 
     folders = folders or (options.DEFAULT_OUT,)
-    found, html = comparisons(load_all(folders)), html or folders[0] / "report.html"
+    all_results = load_all(folders)
+    for remark in newer_runs(all_results):
+        click.echo(f"Note: {remark}", err=True)
+    found, html = comparisons(all_results), html or folders[0] / "report.html"
     files = {}
     for option, path, write in (
         ("--html", html, page.html),
@@ -95,6 +99,7 @@ def score(
 
     listed = _listed(classes), _listed(units.replace("+", ","))
     rows = scoring.score(file, *listed, truth, scoring.IntervalOptions(**of_intervals))
+    rows = scoring.with_marks(rows, file) if out else rows
     given = {"pipeline": name if len(rows) == 1 else None, "selection": selection}
     rows = [replace(row, identity=row.identity | {key: value for key, value in given.items() if value}) for row in rows]
     if as_json:

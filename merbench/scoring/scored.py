@@ -21,6 +21,7 @@ class Scored:
     missing_clips: int | None
     notes: list[str]
     target: FoldTarget = CLASSES
+    marks: tuple[str, ...] = ()
 
     def summary(self) -> dict[str, Any]:
         """Give what ``merbench score --json`` prints."""

@@ -2,22 +2,35 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from merbench import __version__
+from merbench.core.cache.keys import digest
 from merbench.core.data.errors import InputError
 from merbench.core.data.identity import clips_digest
 from merbench.core.evaluation.outcomes import SCORE_PREFIX
 from merbench.core.evaluation.ranking import ranked
-from merbench.core.results.files import FORMAT_VERSION, IDENTITY, Results
+from merbench.core.results.files import FORMAT_VERSION, IDENTITY, MARKS, Results, read_csv
+from merbench.core.results.folders import ResultFolder
 from merbench.scoring.intervals import PROTOCOLS
 from merbench.scoring.scored import Scored
 
 _NOT_FOR_THE_BOARD = ("notes", "missing_clips", "by_unit", "by_kind", "by_dataset")
 # Those that leave one subject out.
 _KNOWN_TASKS = ("loso", *PROTOCOLS.values())
+
+
+def with_marks(rows: Sequence[Scored], file: Path) -> list[Scored]:
+    """Give the `rows` the marks that they have in the run whose ``predictions.csv`` is that `file`, if it is one."""
+    board = file.with_name("leaderboard.csv")
+    if file.name != "predictions.csv" or not board.exists() or not (run := ResultFolder(file.parent).stored_run()):
+        return list(rows)
+    lines = {tuple(line[key] for key in IDENTITY): line for line in read_csv(board, run).to_dict("records")}
+    found = (lines.get(tuple(row.identity[key] for key in IDENTITY), {}) for row in rows)
+    return [replace(row, marks=tuple(filter(line.get, MARKS))) for row, line in zip(rows, found, strict=True)]
 
 
 def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
@@ -27,8 +40,12 @@ def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
     predictions = pd.concat([row.predictions.assign(**row.identity) for row in rows], ignore_index=True)
     columns = dict((target := rows[0].target).columns)
     synthetic = bool((predictions["synthetic"].str.lower() == "true").any())
-    marks = {"transductive": False, "shared_people": False, "unknown_weights": False, "synthetic": synthetic}
-    lines = [{k: v for k, v in row.summary().items() if k not in _NOT_FOR_THE_BOARD} | marks for row in rows]
+    lines = [
+        {key: value for key, value in row.summary().items() if key not in _NOT_FOR_THE_BOARD}
+        | {mark: mark in row.marks for mark in MARKS}
+        | {"synthetic": synthetic}
+        for row in rows
+    ]
     tasks = list(dict.fromkeys(row.identity["task"] for row in rows))
     board = ranked(pd.DataFrame(lines), columns, tasks, [None] * len(rows)).reset_index(drop=True)
     scores = [
@@ -74,4 +91,5 @@ def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
 
 
 def _fingerprint(row: Scored) -> str:
-    return clips_digest([row.identity.values(), *row.predictions.astype(str).to_numpy()])
+    predicted = clips_digest(row.predictions.astype(str).to_numpy())
+    return digest(row.identity, predicted, row.target.describe(), row.marks)

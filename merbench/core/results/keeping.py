@@ -1,7 +1,7 @@
 """Decides where a run's results go, so that they replace only an earlier run of the same experiment."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -61,6 +61,16 @@ def keep(results: Results, report: str, others: Mapping[str, FileContent], progr
         results.save(report, others)
         incomplete.clear()
     return results
+
+
+def newer_runs(all_results: Iterable[Results]) -> Iterator[str]:
+    """Warn of each of `all_results` that is not the latest run, because rows of a later one failed."""
+    for results in all_results:
+        if (results.folder / INCOMPLETE / "run.json").exists():
+            yield (
+                f"{results.folder} holds the last good results, which are shown here. Rows of a later run failed, and "
+                f"its results are in {INCOMPLETE}/ there."
+            )
 
 
 def _loses(earlier: dict[str, Any], run: dict[str, Any]) -> bool:
