@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -355,7 +356,10 @@ def table(
         rename=rename or {},
         width=width,
     )
-    return fragment(loaded, layout, format, options).text
+    printed = fragment(loaded, layout, format, options)
+    for remark in printed.remarks:
+        print(f"Note: {remark}", file=sys.stderr)
+    return printed.text
 
 
 def load_model(path: str | Path, *, plugins: Iterable[str | Path] = (), allow_changed_code: bool = False) -> Model:

@@ -88,7 +88,7 @@ def test_the_table_of_tasks_comes_first_and_has_scikit_learns_scores(runs):
     report = soup(results)
     assert report.find("table").find_parent(class_="overview")
     for table in report.select(".overview > .scroll:not(.paper) table"):
-        columns = [heading.text.strip() for heading in table.select("thead th")[1:]]
+        columns = [heading.text.strip().replace("→", "->") for heading in table.select("thead th")[1:]]
         for line in table.select("tbody tr"):
             name = re.sub(r"^\d+\. | †$", "", line.th.text)
             shown |= {(name, column): cell.text for column, cell in zip(columns, line("td"), strict=True)}

@@ -25,6 +25,8 @@ from merbench.core.results import tracking
 from merbench.report import documents
 from merbench.report.comparisons import comparisons, load_all
 from merbench.report.latex import writer
+from merbench.report.layouts.renaming import renamed
+from merbench.report.layouts.table import Row, Table
 from merbench.report.text_table import Cell, Heading, Section, TextTable
 
 from helpers import blobs, feature_table, write_plugin
@@ -322,6 +324,69 @@ def test_other_clips_get_a_table_of_their_own_and_a_copy_adds_nothing(out, tmp_p
     assert ("There are 2 tables" in printed.stderr, "doesn't fit cross" in printed.stderr) == (True, True)
 
 
+def test_rows_of_one_name_from_folders_of_one_name_are_told_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr(tracking, "mirror", lambda *_: None)
+    data = {name: feature_table(tmp_path / f"{name}.npz", *blobs(3, 6, seed=i)) for i, name in enumerate("ab")}
+    for protocol, layout in (("loso", "megc"), ("cross-database", "tasks")):
+        for machine, C in (("laptop", 1), ("cluster", 2)):
+            plan = {"name": "x", "datasets": data, "protocol": protocol}
+            plan["pipelines"] = {"svm": {"classifier": {"use": "svm", "C": C}}}
+            merbench.run(plan, tmp_path / layout / machine / "runs", jobs=1, progress=False)
+        found = as_frame(sorted((tmp_path / layout).glob("*/runs")), layout)
+        assert sorted(found.index) == ["svm (cluster/runs/x)", "svm (laptop/runs/x)"]
+
+
+def test_a_file_scored_by_two_rules_gives_the_tables_of_both(out, tmp_path):
+    for overlap in ("0.5", "0.9"):
+        options = ["--truth", out.parent / "truth.csv", "--overlap", overlap, "--out", tmp_path / overlap]
+        assert command("score", out.parent / "spots1.csv", *options).exit_code == 0
+    loose, strict = (as_frame(tmp_path / overlap).iloc[:, -1].tolist() for overlap in ("0.5", "0.9"))
+    assert loose[0] > strict[0]
+    assert as_frame([tmp_path / "0.5", tmp_path / "0.9"]).iloc[:, -1].tolist() == loose + strict
+
+
+def test_a_runs_predictions_keep_their_marks_when_they_are_scored_again(out, tmp_path):
+    assert command("score", out / "cross" / "predictions.csv", "--out", tmp_path).exit_code == 0
+    before, after = (
+        merbench.load(folder)
+        .leaderboard.set_index(["pipeline", "task"])[["transductive", "shared_people"]]
+        .sort_index()
+        for folder in (out / "cross", tmp_path / "predictions")
+    )
+    assert before.any().all()
+    pd.testing.assert_frame_equal(before, after)
+
+
+@pytest.mark.parametrize("name", ["leaderboard.csv", "predictions.csv"])
+@pytest.mark.parametrize("released", [False, True])
+def test_a_half_copied_folder_is_refused(out, tmp_path, name, released):
+    whole = Path(__file__).parent / "released" / "0.1.0" / "results" if released else out / "loso"
+    file = shutil.copytree(whole, tmp_path / "copy") / name
+    file.write_bytes(b"".join(file.read_bytes().splitlines(keepends=True)[:-1]))
+    for printed in (command(verb, file.parent) for verb in ("table", "report")):
+        assert (printed.exit_code, printed.stdout, "cut short" in printed.stderr) == (2, "", True)
+
+
+def test_results_that_a_failed_run_left_in_place_are_said_to_be_older(out, tmp_path, capsys):
+    shutil.copytree(out / "loso", tmp_path / "loso")
+    assert "later run" not in command("table", tmp_path).stderr
+    shutil.copytree(out / "loso", tmp_path / "loso" / "incomplete")
+    assert all("later run failed" in command(verb, tmp_path).stderr for verb in ("table", "report"))
+    merbench.table(tmp_path)
+    assert "later run failed" in capsys.readouterr().err
+
+
+def test_one_point_of_a_sweep_has_its_warning_and_renaming_spares_the_captions_counts(out):
+    assert "best point of a sweep" in merbench.table(out / "sweep", "megc", pipelines="p [classifier.scale=2]")
+    assert "sweep" not in merbench.table(out / "loso")
+    table = Table(
+        "UF1 of mean", "two: the mean over 2 tasks, 2,002 clips", [], [Row("2", [], "fixed", "", 1)], [], False, []
+    )
+    (new,) = renamed([table], {"2": "small", "mean": "MEAN", "two": "Two"})
+    assert (new.scores, new.subject) == ("UF1 of MEAN", "Two: the mean over 2 tasks, 2,002 clips")
+    assert new.rows[0].name == "small"
+
+
 def test_results_of_the_first_release_give_a_table():
     results = merbench.load(Path(__file__).parent / "released" / "0.1.0" / "results")
     names = results.leaderboard["pipeline"].tolist()
@@ -338,8 +403,8 @@ def test_names_stay_text_and_can_be_replaced(out):
     latex = merbench.table(results).replace(r"\allowbreak{}", "")
     assert r"5\% \$x\_1\$ \& \textbackslash{}end\{tabular\}" in latex
     assert rf"\mbchinese{{{CHINESE}}}{{[U+5149 6D41 " in latex
-    renamed = merbench.table(results, rename={CHINESE: "Ours", "数据_2": "two"})
-    assert (renamed.isascii(), "Ours" in renamed) == (True, True)
+    latin = merbench.table(results, rename={CHINESE: "Ours", "数据_2": "two"})
+    assert (latin.isascii(), "Ours" in latin) == (True, True)
 
 
 @pytest.mark.parametrize(

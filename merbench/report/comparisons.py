@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -29,9 +30,11 @@ class Entry:
     """One of our rows: its `line` of the leaderboard, and its `positions` among `everything` that the run predicted.
 
     `arrays` has some columns of `everything`, which are much quicker to index. Its ``item`` is a number for each clip.
+    `place` tells its folder from those of the other results.
     """
 
     name: str
+    place: str
     results: Results
     line: dict[str, Any]
     record: dict[str, Any]
@@ -88,9 +91,9 @@ def load_all(folders: Iterable[Path]) -> list[Results]:
 
 def comparisons(all_results: Sequence[Results]) -> list[Comparison]:
     groups: dict[tuple[str, ...], dict[str, Entry]] = defaultdict(dict)
-    for results in all_results:
+    for results, place in zip(all_results, places(all_results), strict=True):
         keys: dict[str, tuple[str, ...]] = {}
-        for entry in _entries(results):
+        for entry in _entries(results, place):
             task = entry.line["task"]
             # The rows of one run's task share their clips. Those of a scored file may each have their own.
             if task not in keys or results.run.get("scored"):
@@ -101,7 +104,14 @@ def comparisons(all_results: Sequence[Results]) -> list[Comparison]:
     return [_comparison(key, list(entries.values())) for key, entries in groups.items()]
 
 
-def _entries(results: Results) -> Iterator[Entry]:
+def places(all_results: Sequence[Results]) -> list[str]:
+    """Name the folder of each of `all_results` by the end of its path: two parts, or as many as tell them apart."""
+    paths = [results.folder.parts for results in all_results]
+    length = next(n for n in itertools.count(2) if len({parts[-n:] for parts in paths}) == len(set(paths)))
+    return [Path(*parts[-length:]).as_posix() for parts in paths]
+
+
+def _entries(results: Results, place: str) -> Iterator[Entry]:
     tables = {name: getattr(results, name).groupby(IDENTITY).indices for name in ("scores", "curves")}
     tables["settings"] = {(p["pipeline"], p["variant"]): p for p in results.run["experiment"]["pipelines"]}
     records = {tuple(row[key] for key in IDENTITY): row for row in results.run["rows"]}
@@ -132,7 +142,8 @@ def _entries(results: Results) -> Iterator[Entry]:
                 target,
                 random=records[identity]["random"],
             )
-        yield Entry(row_name(line), results, line, records[identity], own, positions[identity], tables, tally, arrays)
+        record, at = records[identity], positions[identity]
+        yield Entry(row_name(line), place, results, line, record, own, at, tables, tally, arrays)
 
 
 def _key(entry: Entry) -> tuple[str, ...]:
@@ -150,7 +161,7 @@ def _comparison(key: tuple[str, ...], entries: list[Entry]) -> Comparison:
     first, names = entries[0], Counter(entry.name for entry in entries)
     for entry in entries:
         if names[entry.name] > 1:
-            entry.name += f" ({entry.results.folder.parent.name}/{entry.results.folder.name})"
+            entry.name += f" ({entry.place})"
     tested = first.predictions[first.predictions["seed"] == first.predictions["seed"].iloc[0]]
     known = published.matching(key[0], key[1], key[2], first.results.target, tested["source"].value_counts().to_dict())
     lines = [entry.line | {"name": entry.name, "entry": entry} for entry in entries]

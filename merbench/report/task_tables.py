@@ -147,9 +147,10 @@ def _table(runs: list[tuple[Results, dict[str, _TaskKey]]], comparisons: Sequenc
             ours.setdefault(fingerprints, (method, results))
     means["mean"] = tasks
     times = Counter(method.name for method, _ in ours.values())
+    places = {entry.results.folder: entry.place for own in comparisons for entry in own.entries}
     for method, results in ours.values():
         if times[method.name] > 1:
-            method.name += f" ({results.folder.parent.name}/{results.folder.name})"
+            method.name += f" ({places[results.folder]})"
 
     single = {task: comparisons[place] for task, (place, _) in first_keys.items() if isinstance(place, int)}
     methods = [method for method, _ in ours.values()] + _published_methods(single, columns)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from merbench.core.data.errors import InputError, count, some, suggest
 from merbench.core.results.files import Results
+from merbench.report.comparisons import places
 from merbench.report.layouts import rankings
 from merbench.report.layouts.options import Options
 from merbench.report.layouts.sweeps import PIPELINE, Point, sweeps, swept_keys
@@ -31,12 +32,13 @@ def tables(all_results: Sequence[Results], options: Options) -> Iterator[Table]:
             found = [(results, points) for results, points in found if key in points[0].settings]
             if not found:
                 raise InputError(f'{option}: no sweep here has the key "{key}". {suggest(key, known)}')
+    place = dict(zip((results.folder for results in all_results), places(all_results), strict=True))
     for results, points in found:
         by_pipeline = [_with(points, PIPELINE, name) for name in _values(points, PIPELINE)]
         # Pipelines stand side by side if that leaves one key for the rows, as in Liong's Table 5.
         together = len(_varying(points)) <= 2 or PIPELINE in (options.rows, options.columns)
         for own in [points] if together else by_pipeline:
-            yield _table(results, own, options)
+            yield _table(results, place[results.folder], own, options)
 
 
 def _values(points: list[Point], key: str) -> list[str]:
@@ -69,7 +71,7 @@ def _axes(points: list[Point], options: Options) -> tuple[list[str], str | None]
     return down or [next(key for key in points[0].settings if key != across)], across
 
 
-def _table(results: Results, points: list[Point], options: Options) -> Table:
+def _table(results: Results, place: str, points: list[Point], options: Options) -> Table:
     (down, across), target, better = _axes(points, options), results.target, results.run["columns"]
     known = [*better, *(score for score in (*target.titles, *FURTHER_TITLES) if score in results.leaderboard)]
     scores = options.chosen_scores(known, list(better)[:1] if across else better)
@@ -97,8 +99,8 @@ def _table(results: Results, points: list[Point], options: Options) -> Table:
     what += f" with {listed(fixed)}" if fixed else ""
     what += f" by {listed([*down, across] if across else down)}"
     notes = _best_cell(points, scores[0], better.get(scores[0], "high"), title_of(scores[0], target))
-    place, synthetic = rankings.places([results]), bool(results.run["synthetic"])
-    return Table(what, _subject(results), columns, rows, place, synthetic, notes, corner=", ".join(down))
+    synthetic = bool(results.run["synthetic"])
+    return Table(what, _subject(results), columns, rows, [place], synthetic, notes, corner=", ".join(down))
 
 
 def _row(name: str, points: list[Point | None], scores: list[str]) -> Row:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from merbench.core.data.errors import InputError, count, some, suggest
 from merbench.core.results.files import Results
+from merbench.core.results.keeping import newer_runs
 from merbench.report.latex import writer
 from merbench.report.layouts import ablation, megc, spotting, tasks, units
 from merbench.report.layouts.options import Options
@@ -55,7 +56,7 @@ def fragment(all_results: Sequence[Results], layout: str | None, format: str, op
     _check_shown(fitting, layout, options)
     tables = renamed(_told_apart(tables), options.rename)
 
-    remarks = list(_failures(fitting, options))
+    remarks = [*newer_runs(fitting), *_failures(fitting, options)]
     if others := [results.folder.name for results in chosen if not any(results is own for own in fitting)]:
         remarks.append(f"The layout {layout} doesn't fit {some(others)}, which it leaves out.")
     if layout != "ablation" and len({tuple(table.runs) for table in tables}) > 1:

@@ -1,7 +1,6 @@
 """What the layouts with a row for each method of one `Comparison` share."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -63,9 +62,18 @@ def published_value(figures: Mapping[str, Any], key: str) -> Value:
     return Value(float(figures.get(key, math.nan)))
 
 
-def places(results: Iterable[Results]) -> list[str]:
-    """Name the folder of each of the `results` once."""
-    return list(dict.fromkeys(f"{own.folder.parent.name}/{own.folder.name}" for own in results))
+def places(entries: Iterable[Entry]) -> list[str]:
+    """Name the folder of each of the `entries` once."""
+    return list(dict.fromkeys(entry.place for entry in entries))
+
+
+def sweep_notes(entries: Iterable[Entry]) -> list[str]:
+    """Give the warning of a table that has those `entries`, if any of them is one of several points of a sweep."""
+    shown = {(entry.results.folder, entry.line["pipeline"]): entry for entry in entries}
+    for (_, pipeline), entry in shown.items():
+        if len({row["variant"] for row in entry.results.run["rows"] if row["pipeline"] == pipeline}) > 1:
+            return [SWEEP_NOTE]
+    return []
 
 
 def ranking(
@@ -98,7 +106,6 @@ def ranking(
     if rows and comparison.published_note:
         notes.append(comparison.published_note)
     rows += [Row(e.name, ours(e), e.line["selection"], marks_of(e.line), int(e.line["seeds"])) for e in entries]
-    if max(Counter((e.results.folder, e.line["pipeline"]) for e in entries).values(), default=0) > 1:
-        notes.append(SWEEP_NOTE)
+    notes += sweep_notes(entries)
     synthetic = any(entry.line["synthetic"] for entry in entries)
-    return Table(scores, comparison.title, columns, rows, places(entry.results for entry in entries), synthetic, notes)
+    return Table(scores, comparison.title, columns, rows, places(entries), synthetic, notes)

@@ -23,6 +23,8 @@ def renamed(tables: list[Table], names: Mapping[str, str]) -> list[Table]:
         raise InputError("--rename: a name is empty. Give the old name and then the new one.")
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     whole = rf"(?<!\w)(?<!\w[-.])(?:{longest_first})(?![-.]?\w)"
+    # A caption's own words are no names, though a value may be 2 and a pipeline may be called "mean".
+    in_caption = rf"(?!mean over |[\d,]+ (?:clip|task|video)s?\b|(?<=\d,)\d{{3}} ){whole}"
     used = set()
 
     def new(text: str, pattern: str = whole) -> str:
@@ -33,7 +35,7 @@ def renamed(tables: list[Table], names: Mapping[str, str]) -> list[Table]:
         replace(
             table,
             scores=new(table.scores),
-            subject=new(table.subject),
+            subject=new(table.subject, in_caption),
             corner=new(table.corner),
             rows=[replace(row, name=new(row.name)) for row in table.rows],
             columns=[replace(c, name=new(c.name), title=new(c.title), group=new(c.group)) for c in table.columns],

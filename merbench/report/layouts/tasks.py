@@ -37,7 +37,7 @@ def tables(all_results: Sequence[Results], options: Options) -> Iterator[Table]:
 def table_of(by_task: TaskTable, options: Options) -> Table:
     """Give the table for the methods in `by_task`, as the `options` ask."""
     scores = options.chosen_scores(by_task.columns, list(by_task.columns)[:1])
-    order, published, ours, runs = _order(by_task), [], [], []
+    order, published, ours, shown = _order(by_task), [], [], []
     rows_by_name = _rows_by_name(by_task)
     for method in _best_first(by_task, scores[0]):
         entries = _entries(method, rows_by_name)
@@ -49,11 +49,11 @@ def table_of(by_task: TaskTable, options: Options) -> Table:
             line = (entry := next(iter(entries.values()))).line
             if (position := options.position(line["pipeline"], row_name(line), method.name)) is not None:
                 ours.append((position, replace(row, seeds=int(line["seeds"]))))
-                runs.append(entry.results)
+                shown.append(entry)
         elif options.published and any(value.known for value in values):
             published.append(row)
     rows = [*published, *(row for _, row in sorted(ours, key=lambda pair: pair[0]))]
-    notes = []
+    notes = rankings.sweep_notes(shown)
     if not all(value.known for row in rows for value in row.values):
         notes.append("A mean is given only where all its tasks have a score.")
     if options.intervals:
@@ -63,7 +63,7 @@ def table_of(by_task: TaskTable, options: Options) -> Table:
         by_task.title,
         [_column(by_task, key, group, score, len(scores) > 1) for key, group in order.items() for score in scores],
         rows,
-        rankings.places(runs),
+        rankings.places(shown),
         by_task.synthetic,
         notes,
         percent=True,
@@ -107,9 +107,9 @@ def _rows_by_name(by_task: TaskTable) -> dict[str, dict[str, list[Entry]]]:
         # Another run may have another name for a task, so all rows of its comparison count.
         for task in found.keys() & {entry.line["task"] for entry in comparison.entries}:
             for entry in comparison.entries:
-                name, (place,) = row_name(entry.line), rankings.places([entry.results])
+                name = row_name(entry.line)
                 found[task][name].append(entry)
-                found[task][f"{name} ({place})"].append(entry)
+                found[task][f"{name} ({entry.place})"].append(entry)
     return found
 
 
