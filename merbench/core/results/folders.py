@@ -135,7 +135,7 @@ def changed_files(folder: Path, run: Mapping[str, Any], names: Iterable[str]) ->
 
     def is_whole(name: str) -> bool:
         known = run.get("files", {}).get(name)
-        return (folder / name).is_file() and known in (None, _digest((folder / name).read_bytes()))
+        return (folder / name).is_file() and (known is None or known == _digest((folder / name).read_bytes()))
 
     return [name for name in names if not is_whole(name)]
 

@@ -19,7 +19,8 @@ from merbench.core.targets.known import stored_target
 DATA_TAG = "data"
 # Each of MLflow's runs holds its own copy of the report.
 ROWS_WITH_REPORT = 50
-_METHOD = ["pipeline", "variant", "selection"]
+_VARIANT = ["pipeline", "variant"]
+_METHOD = [*_VARIANT, "selection"]
 # merbench draws these itself, from flows and points. A stage's picture always has a dot in its folder's name.
 _NEVER_A_FACE = ("flows/first_clip.png", "components/first_clip.png", "domains/first_fold.png")
 
@@ -43,13 +44,13 @@ def row_runs(
     lines = {_key(line, IDENTITY): line for line in board.to_dict("records")}
     best = set(board.sort_values("rank")[IDENTITY].head(ROWS_WITH_REPORT).itertuples(index=False, name=None))
     tables = (results.predictions, results.scores, results.curves)
-    positions = [table.groupby(IDENTITY).indices for table in tables]
+    positions, variants = [table.groupby(IDENTITY).indices for table in tables], _variants(run)
     for row in run["rows"]:
         if only is not None and row["fingerprint"] not in only:
             continue
         key = _key(row, IDENTITY)
         predictions, scores, curves = (t.iloc[at.get(key, [])] for t, at in zip(tables, positions, strict=True))
-        line, variant = lines[key], _variant(run, row)
+        line, variant = lines[key], variants.get(_key(row, _VARIANT), {})
         settings = {
             **_compared({"pipeline": row["pipeline"], "task": row["task"], **variant.get("sweep", {})}),
             **{name: row[name] for name in IDENTITY},
@@ -110,11 +111,11 @@ def method_runs(results: Results) -> Iterator[PendingRun]:
     """Yield a run for each method of `results` with several tasks. It has a metric for each task and mean."""
     run, table, board = results.run, results.by_task(), results.leaderboard
     scores = table.groupby([*_METHOD, "score"]).first()
-    marks = board.groupby(_METHOD)[MARKS].any()
+    marks, variants = board.groupby(_METHOD)[MARKS].any(), _variants(run)
     for fingerprint, row in method_rows(run).items():
         method = _key(row, _METHOD)
         line = row | marks.loc[method].to_dict()
-        compared = _compared({"pipeline": row["pipeline"], **_variant(run, row).get("sweep", {})})
+        compared = _compared({"pipeline": row["pipeline"], **variants.get(_key(row, _VARIANT), {}).get("sweep", {})})
         # MLflow's table shows every digit. The exact scores are in the rows' own runs.
         metrics = [
             (key, round(float(value), 4), 0)
@@ -153,10 +154,9 @@ def _key(row: Mapping[str, Any], names: list[str]) -> tuple[str, ...]:
     return tuple(row[name] for name in names)
 
 
-def _variant(run: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
-    """Predictions that were only scored have no settings."""
-    own = (row["pipeline"], row["variant"])
-    return next((v for v in run["experiment"]["pipelines"] if (v["pipeline"], v["variant"]) == own), {})
+def _variants(run: Mapping[str, Any]) -> dict[tuple[str, ...], dict[str, Any]]:
+    """The settings of each. Predictions that were only scored have none."""
+    return {_key(variant, _VARIANT): variant for variant in run["experiment"]["pipelines"]}
 
 
 def _compared(values: Mapping[str, str]) -> dict[str, str]:
