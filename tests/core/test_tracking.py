@@ -110,7 +110,7 @@ def test_a_row_that_mlflow_has_lost_is_logged_again(tmp_path, out, empty_databas
     # In a new process, since MLflow keeps its connection to a file that is gone.
     code = f"import pathlib, merbench; from merbench.core.results import tracking; out = pathlib.Path({str(out)!r})\n"
     code += f"merbench.run({spec!r}, out, jobs=1, device='cpu')\n"
-    code += "print(*tracking.finished_runs(tracking.connect(out), '1').values())"
+    code += "print(*(r.info.run_id for r in tracking.connect(out).search_runs(['1']) if r.info.status == 'FINISHED'))"
     (second,) = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert second != first.info.run_id
 

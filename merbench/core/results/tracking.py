@@ -6,7 +6,6 @@ from typing import Any
 from merbench.core.data.errors import count, describe
 from merbench.core.data.progress import Progress
 from merbench.core.data.storage import locked
-from merbench.core.results.logged_runs import FINGERPRINT_TAG
 from merbench.core.results.mlflow_client import all_pages, connect, is_embedded, tracking_uri, without_password
 from merbench.core.results.outbox import Outbox
 from merbench.core.results.pending_runs import methods_experiment
@@ -62,12 +61,6 @@ def synchronise(
                 progress.warn(warning)
             if warnings:
                 progress.warn("The result files are not affected. merbench ui tries again, and names what is left.")
-
-
-def finished_runs(client: Any, experiment_id: str) -> dict[str, str]:
-    """Ask the `client` for the ids of an experiment's finished runs, by fingerprint."""
-    runs = all_pages(client.search_runs, [experiment_id], "attributes.status = 'FINISHED'")
-    return {run.data.tags[FINGERPRINT_TAG]: run.info.run_id for run in runs if FINGERPRINT_TAG in run.data.tags}
 
 
 def _synchronise(
