@@ -48,6 +48,24 @@ def add_title(figure: Figure, title: str, size: float = 11) -> None:
         figure.suptitle(title, y=1 - 0.1 / grown, fontsize=size, parse_math=False)
 
 
+def add_legend(figure: Figure, handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
+    """Give a figure a legend that shows each name as it is.
+
+    Parameters
+    ----------
+    figure : Figure
+    handles : sequence of Matplotlib's artists
+    names : sequence of str
+        One for each handle.
+    **options
+        Those of ``Figure.legend``, such as ``loc``.
+    """
+    legend = figure.legend(handles, [""] * len(names), frameon=False, **options)
+    # Given to legend() itself, a name that starts with an underscore might be left out.
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, parse_math=False)
+
+
 def pca_views(
     views: Mapping[str, tuple[Array, Array]], labels: Sequence[str], title: str, *, joint: bool = False
 ) -> Figure:
@@ -69,10 +87,7 @@ def pca_views(
         axes.set(xlabel="PC 1", ylabel="PC 2")
         axes.set_title(fitted(name, 15, 2), parse_math=False)
     names = [*fitted_apart(sorted(set(labels)), 10, 2), "test, unlabelled"]
-    legend = figure.legend(axes.collections, [""] * len(names), loc="outside right center", frameon=False)
-    # Given to legend() itself, a class whose name starts with an underscore might be left out.
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, parse_math=False)
+    add_legend(figure, axes.collections, names, loc="outside right center")
     add_title(figure, title, 12)
     return figure
 

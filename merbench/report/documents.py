@@ -13,10 +13,10 @@ from merbench.report.layouts import tasks
 from merbench.report.layouts.options import Options
 from merbench.report.layouts.printing import printed
 from merbench.report.markdown import markdown_table, markdown_text
-from merbench.report.row_marks import DAGGER
+from merbench.report.row_marks import DAGGER, DAGGER_NOTE
 from merbench.report.task_tables import task_tables
 from merbench.report.terminal import SYNTHETIC
-from merbench.report.text_table import DAGGER_NOTE, Cell, Heading, Section, TextTable
+from merbench.report.text_table import Cell, Heading, Section, TextTable
 
 
 def markdown(comparisons: Sequence[Comparison]) -> str:

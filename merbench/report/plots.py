@@ -20,7 +20,7 @@ from merbench.core.targets.units import ActionUnits
 from merbench.report.comparisons import comparisons
 from merbench.report.confusion_picture import confusion_picture
 from merbench.report.page import html
-from merbench.report.row_marks import DAGGER, MEANINGS, marks_of
+from merbench.report.row_marks import DAGGER, DAGGER_NOTE, marks_of
 from merbench.report.terminal import marked_name
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Illustrator:
 
     def title(self, row: Mapping[str, Any], details: str) -> str:
         """Head a picture of a `row` with its name, its marks and some `details`."""
-        return f"{marked_name(row)}, {details}" + f"\n{DAGGER} {MEANINGS[DAGGER]}" * (DAGGER in marks_of(row))
+        return f"{marked_name(row)}, {details}" + f"\n{DAGGER_NOTE}" * (DAGGER in marks_of(row))
 
     def row(self, pending: PendingRun) -> dict[str, bytes]:
         if pending.tags["evaluates"] not in (ActionUnits.name, CLASSES.name):
@@ -88,12 +88,9 @@ class Illustrator:
         handles = [Line2D([], [], linestyle="", marker=marker, color=colour) for _, marker, colour in keys]
         pictures.add_title(figure, title)
         corner = (right, figure.subplotpars.top)
-        legend = figure.legend(
-            handles, [""] * len(keys), loc="upper left", bbox_to_anchor=corner, frameon=False, fontsize=9
+        pictures.add_legend(
+            figure, handles, [name for name, _, _ in keys], loc="upper left", bbox_to_anchor=corner, fontsize=9
         )
-        # Given to legend() itself, a class whose name starts with an underscore might be left out.
-        for text, (name, _, _) in zip(legend.get_texts(), keys, strict=True):
-            text.set(text=name, parse_math=False)
         return to_png(figure)
 
     def flows(self, flows: Mapping[str, Flow], clip: str) -> bytes:

@@ -13,6 +13,7 @@ MARKS = {
     ),
 }
 MEANINGS = {DAGGER: "chosen on test data"} | dict(MARKS.values())
+DAGGER_NOTE = f"{DAGGER} {MEANINGS[DAGGER]}"
 
 
 def marks_of(row: Mapping[str, Any]) -> list[str]:

@@ -8,7 +8,8 @@ import pandas as pd
 
 from merbench.core.targets.base import Target
 from merbench.report.comparisons import Comparison
-from merbench.report.terminal import MARKS, heading, untested_lines, verdict
+from merbench.report.row_marks import MARKS
+from merbench.report.terminal import heading, untested_lines, verdict
 
 ORACLE = "Chosen on test data"
 KEY = (

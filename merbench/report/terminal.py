@@ -12,8 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from merbench.core.data.errors import count, some
-from merbench.report.row_marks import DAGGER, MEANINGS, marks_of, with_marks
-from merbench.report.row_marks import MARKS as MARKS
+from merbench.report.row_marks import DAGGER, DAGGER_NOTE, MARKS, marks_of, with_marks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +66,7 @@ def show_results(results: Results) -> None:
         for line in untested_lines(behind):
             screen.print(line, soft_wrap=True)
     if any(DAGGER in marks_of(row) for row in [*results.run["rows"], *results.failures]):
-        screen.print(f"{DAGGER} {MEANINGS[DAGGER]}")
+        screen.print(DAGGER_NOTE)
     for column, (mark, meaning) in MARKS.items():
         if board[column].any():
             screen.print(f"{mark} = {meaning}")
@@ -195,7 +194,7 @@ def show_plan(plan: Plan, jobs: int | None) -> None:
         screen.print(f"… and {count(len(plan.rows) - MAX_LINES, 'more row')}")
     screen.print()
     if any(DAGGER in marks_of(row) for row in plan.rows):
-        screen.print(f"{DAGGER} {MEANINGS[DAGGER]}")
+        screen.print(DAGGER_NOTE)
     for noun, (needed, cached) in plan.work.items():
         screen.print(f"{noun.capitalize()}: {needed:,} needed, {cached:,} cached")
     cores, untimed = max(jobs or cpu_count(), 1), f", without {some(plan.untimed)}" if plan.untimed else ""

@@ -2,10 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from merbench.report.row_marks import DAGGER, MEANINGS
-
-DAGGER_NOTE = f"{DAGGER} {MEANINGS[DAGGER]}"
-
 
 @dataclass(frozen=True)
 class Cell:

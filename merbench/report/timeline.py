@@ -13,6 +13,7 @@ from merbench.core.data.clips import Array
 from merbench.core.data.context import to_png
 from merbench.core.data.errors import count
 from merbench.core.data.lettering import fitted, fitted_apart
+from merbench.pictures import add_legend
 from merbench.report.terminal import console, table
 
 if TYPE_CHECKING:
@@ -121,11 +122,8 @@ def timeline_picture(videos: Sequence[TimedVideo], classes: Sequence[str], capti
     shown = {event.label for video in videos for event in video.timeline.events}
     keys: list[tuple[str, Any]] = [(name or "event", Patch(color=colours[name])) for name in colours if name in shown]
     keys += [("no face", Patch(color=_NO_FACE)), ("cut", Line2D([], [], color="black", linestyle=":"))]
-    legend = figure.legend(
-        [handle for _, handle in keys], [""] * len(keys), loc="outside lower center", ncols=5, frameon=False
-    )
-    for text, name in zip(legend.get_texts(), fitted_apart([name for name, _ in keys], 9, 2), strict=True):
-        text.set(text=name, parse_math=False)
+    names = fitted_apart([name for name, _ in keys], 9, 2)
+    add_legend(figure, [handle for _, handle in keys], names, loc="outside lower center", ncols=5)
     figure.suptitle(fitted(caption, 82, 3), fontsize=9, color="#566173", parse_math=False)
     return to_png(figure)
 

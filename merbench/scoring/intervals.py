@@ -65,8 +65,7 @@ def _scored(
         )
     table = pd.concat(tables, ignore_index=True)
     defaults = (name, "default", PROTOCOLS[target.name], "unknown")
-    identity = dict(zip(("pipeline", "variant", "task", "selection"), defaults, strict=True))
-    identity |= {key: value for key, value in zip(IDENTITY, answers[0].identity, strict=True) if value}
+    identity = {key: own or usual for key, own, usual in zip(IDENTITY, answers[0].identity, defaults, strict=True)}
     scores = over_seeds(by_seed, target) | Tally.of(table, target).intervals()
     return Scored(identity, table, by_seed, scores, None, list(dict.fromkeys(notes)), target)
 

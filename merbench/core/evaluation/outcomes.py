@@ -54,6 +54,15 @@ class Outcome:
     unknown_weights: bool = False
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def marks(self) -> dict[str, bool]:
+        """Whether it has the marks T, P and W, by their columns in the leaderboard."""
+        return {
+            "transductive": any(pipeline.transductive for pipeline in self.row.variant.pipelines()),
+            "shared_people": self.row.task.shares_people,
+            "unknown_weights": self.unknown_weights,
+        }
+
     @cached_property
     def predictions(self) -> pd.DataFrame:
         return pd.concat(self.tables, ignore_index=True) if len(self.tables) > 1 else self.tables[0]

@@ -94,14 +94,6 @@ def summarise(
     )
 
 
-def marks(study: Study, outcome: Outcome) -> dict[str, bool]:
-    row = outcome.row
-    transductive = any(pipeline.transductive for pipeline in row.variant.pipelines())
-    return dict(
-        zip(MARKS, (transductive, row.task.shares_people, outcome.unknown_weights, study.synthetic), strict=True)
-    )
-
-
 def row_folder(row: Row) -> str:
     """What the folders of a row's pictures and kept files are called."""
     variant = row.variant
@@ -136,7 +128,8 @@ def _leaderboard(study: Study, outcomes: Sequence[Outcome], columns: dict[str, s
     lines = [
         {
             **outcome.row.identity,
-            **marks(study, outcome),
+            **outcome.marks,
+            "synthetic": study.synthetic,
             "clips": sum(len(split.test) for split in outcome.row.task.splits),
             "seeds": len(outcome.scores),
             **{name: value for name, value in outcome.mean_scores().items() if isinstance(name, str)},

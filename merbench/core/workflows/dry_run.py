@@ -75,9 +75,8 @@ def _fits(session: Session) -> dict[Row, dict[str, FoldJob]]:
             queue += selection.trial_jobs(row)
             while queue:
                 job = queue.pop()
-                if not isinstance(
-                    job.node, AllLabels | Threshold | CollectIntervals
-                ):  # They only put answers together.
+                # These only put answers together.
+                if not isinstance(job.node, AllLabels | Threshold | CollectIntervals):
                     fits[row][job.key] = job
                 queue += job.prerequisites()
     return fits

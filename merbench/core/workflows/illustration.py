@@ -49,12 +49,7 @@ def add_domain_pictures(outcomes: Sequence[Outcome], labels: Array, illustrator:
     for outcome in outcomes:
         if outcome.points:
             split, row = outcome.row.task.splits[0], outcome.row
-            marks = {
-                "transductive": any(pipeline.transductive for pipeline in row.variant.pipelines()),
-                "shared_people": row.task.shares_people,
-                "unknown_weights": outcome.unknown_weights,
-            }
-            title = illustrator.title({**row.identity, **marks}, split.name)
+            title = illustrator.title({**row.identity, **outcome.marks}, split.name)
             picture = illustrator.domains(outcome.points, labels[split.train], labels[split.test], title)
             outcome.reports["first fold"] = Records(figures={"domains": picture})
 

@@ -39,7 +39,15 @@ from merbench.core.targets.classes import CLASSES
 from merbench.core.targets.known import stored_target
 from merbench.core.workflows.inspect import Preview, preview
 from merbench.core.workflows.saved_stages import SavedStages
-from merbench.core.workflows.spot import FRAME_BYTES, Recording, Timeline, following, large_enough, spotter_of
+from merbench.core.workflows.spot import (
+    FRAME_BYTES,
+    Recording,
+    Timeline,
+    finds_faces,
+    following,
+    large_enough,
+    spotter_of,
+)
 
 _FORMS = {"clip": "frames", "flow": "a flow field", "features": "features"}
 
@@ -214,13 +222,13 @@ class Model:
             _check_landmarks(video, (*self._spotting.preprocess, *_stages_of(own.part)))
 
     def _size_of_faces(self) -> list[int] | None:
-        return next((own.frame_size for own in self._inputs if not _finds_faces(own.part.preprocess)), None)
+        return next((own.frame_size for own in self._inputs if not finds_faces(own.part.preprocess)), None)
 
     def _named(self, event: Interval, video: Clip, face: Clip, *, cropped: bool) -> Interval:
         """An input that finds faces itself gets the recording's own frames, as it did in its training."""
         sources, span = [], (event.onset, event.offset)
         for own in self._inputs:
-            searches = not self._spotting.spotter and _finds_faces(own.part.preprocess)
+            searches = not self._spotting.spotter and finds_faces(own.part.preprocess)
             frames = video if searches and video.landmarks is None and not cropped else face
             sample = Sample(None, "clip", "?", part_of(frames, frames_between(frames.times, *span)))
             if self._spotting.spotter:  # The whole video has been through the steps that make it fit.
@@ -278,7 +286,7 @@ class Model:
         steps: tuple[Stage[Any], ...] = self._spotting.preprocess
         if isinstance(sample.content, Clip):
             _check_landmarks(sample.content, (*steps, *_stages_of(own.part)))
-        if own.frame_size and not _finds_faces((*steps, *own.part.preprocess)):
+        if own.frame_size and not finds_faces((*steps, *own.part.preprocess)):
             size = dict(zip(("height", "width"), own.frame_size, strict=True))
             steps = (self._stages.default("preprocess", "resize" if cropped else "face", **size), *steps)
         return ClipSource("clip", sample.form, sample.content, Content.unkeyed(own.part.view or "clip"), steps)
@@ -318,10 +326,6 @@ class Model:
 
 def _stages_of(part: Input) -> list[Stage[Any]]:
     return [stage for own in part.slots().values() for stage in own]
-
-
-def _finds_faces(steps: Iterable[Stage[Any]]) -> bool:
-    return any("face" in step.traits.provides for step in steps)
 
 
 def _check_landmarks(clip: Clip, stages: Iterable[Stage[Any]]) -> None:

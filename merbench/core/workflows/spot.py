@@ -103,11 +103,16 @@ def following(
     if steps and stages.is_default(steps[0], "face"):
         framing |= {key: steps[0].settings[key] for key in ("height", "width", "margin")}
         steps = steps[1:]
-    elif any("face" in step.traits.provides for step in steps):
+    elif finds_faces(steps):
         framing |= {"height": 2 * _FACE_HEIGHT, "width": 2 * _FACE_HEIGHT, "margin": _ROOM}
     elif size:
         framing |= dict(zip(("height", "width"), size, strict=True))
     return stages.default("preprocess", "tracker", **framing), *steps
+
+
+def finds_faces(steps: Sequence[Stage[Any]]) -> bool:
+    """Whether one of those `steps` looks for the face itself."""
+    return any("face" in step.traits.provides for step in steps)
 
 
 def large_enough(size: list[int] | None) -> list[int] | None:

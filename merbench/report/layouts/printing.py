@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from merbench.core.data.errors import some
 from merbench.report.layouts.options import Options
 from merbench.report.layouts.table import Row, Table, Value, listed
-from merbench.report.row_marks import DAGGER
+from merbench.report.row_marks import DAGGER, DAGGER_NOTE, MARKS
 from merbench.report.tables import ORACLE
-from merbench.report.terminal import MARKS, SYNTHETIC
-from merbench.report.text_table import DAGGER_NOTE, Cell, Heading, Section, TextTable
+from merbench.report.terminal import SYNTHETIC
+from merbench.report.text_table import Cell, Heading, Section, TextTable
 
 _MISSING = "–"
 

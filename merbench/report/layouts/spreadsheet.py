@@ -9,8 +9,7 @@ import pandas as pd
 from merbench.core.results.files import to_csv
 from merbench.report.layouts.options import Options
 from merbench.report.layouts.table import Row, Table
-from merbench.report.row_marks import DAGGER
-from merbench.report.terminal import MARKS
+from merbench.report.row_marks import DAGGER, MARKS
 
 _FLAGS = {"chosen_on_test_data": DAGGER} | {column: mark for column, (mark, _) in MARKS.items()}
 
