@@ -350,7 +350,11 @@ def test_the_classes_of_events_have_one_spelling_and_a_typo_is_named(tmp_path):
 def test_sl_swins_micro_scores_give_the_published_counts_and_what_peeking_adds(run, real_data, tmp_path):
     from benchmarks.real_scores import experiment_on_micro_scores
 
-    board = run(experiment_on_micro_scores(real_data, tmp_path)).leaderboard.set_index("pipeline")
+    results = run(experiment_on_micro_scores(real_data, tmp_path))
+    board = results.leaderboard.set_index("pipeline")
     assert board.loc["published", ["tp", "fp", "fn"]].tolist() == [13, 203, 44]
+    # The paper's own figure, for which a hit needs an overlap above one half.
+    scored = {own["pipeline"]: own for own in merbench.score(results.folder / "predictions.csv")}
+    assert round(scored["published"]["strict_overlap_f1"], 4) == 0.0879
     # From a prototype that shares no code with this.
     assert board.loc[["nested", "oracle"], "f1"].tolist() == pytest.approx([0.109, 0.129], abs=1e-3)
