@@ -76,7 +76,7 @@ def test_the_median_kernel_is_exact(shape, levels):
     from merbench.plugins.flow.median_kernels import median_5
 
     image, out = np.random.default_rng(0).integers(levels, size=shape).astype(np.float32), np.empty(shape, np.float32)
-    median_5(image, out)
+    median_5(image, shape[1], out)
     assert (out == ndimage.median_filter(image, 5, mode="nearest")).all()
 
 
@@ -88,11 +88,11 @@ def test_the_warp_is_bicubic_however_rough_the_flow(size):
 
     rng = np.random.default_rng(0)
     image, flow = rng.random((21, 37), np.float32), rng.normal(0, size, (2, 21, 37)).astype(np.float32)
-    data = np.empty((4, 21, 37), np.float32)
+    data = np.empty((3, 21, 37), np.float32)
     warp_kernels.linearise(np.zeros_like(image), warp_kernels.with_gradient(image), flow, data)
     y, x = np.mgrid[:21, :37]
     grid = torch.tensor(np.dstack([(x + flow[0]) / 18 - 1, (y + flow[1]) / 10 - 1]))[None]
     expected = torch.nn.functional.grid_sample(
         torch.tensor(image).double()[None, None], grid, "bicubic", align_corners=True
     )
-    assert np.abs(data[3] + (data[:2] * flow).sum(axis=0) - expected[0, 0].numpy()).max() < 1e-4
+    assert np.abs(data[2] + (data[:2] * flow).sum(axis=0) - expected[0, 0].numpy()).max() < 1e-4

@@ -51,10 +51,10 @@ def _select(ranks: Array, out: Array) -> None:
 
 
 @kernel(fastmath=True)
-def median_5(image: Array, out: Array) -> None:
-    """The border repeats, as in OpenCV."""
-    last, width = len(image) - 1, image.shape[1]
-    ranks = np.empty((5, width + 4), image.dtype)
+def median_5(image: Array, width: int, out: Array) -> None:
+    """Of the first `width` columns, whose border repeats, as in OpenCV. The other columns become zero."""
+    last = len(image) - 1
+    ranks = np.empty((5, image.shape[1] + 4), image.dtype)
     for y in range(len(image)):
         _sort_columns(
             (image[max(y - 2, 0)], image[max(y - 1, 0)], image[y], image[min(y + 1, last)], image[min(y + 2, last)]),
@@ -64,3 +64,4 @@ def median_5(image: Array, out: Array) -> None:
             ranks[rank, 0] = ranks[rank, 1] = ranks[rank, 2]
             ranks[rank, width + 2] = ranks[rank, width + 3] = ranks[rank, width + 1]
         _select(ranks, out[y])
+        out[y, width:] = 0

@@ -30,33 +30,46 @@ class TVL1(TVL1Settings):
             pyramid.append([cv2.resize(image, None, fx=self.scale_step, fy=self.scale_step) for image in pyramid[-1]])
         flow: Array = np.zeros((2, *pyramid[-1][0].shape), np.float32)
         for level, (source, target) in enumerate(reversed(pyramid)):
-            if level:
-                flow = np.stack([cv2.resize(plane, source.shape[::-1]) for plane in flow]) / np.float32(self.scale_step)
-            self._refine(source, target, flow)
-        return np.dstack(list(flow))
+            start = _zeros(2, *source.shape)
+            for plane, coarse in zip(start, flow, strict=True) if level else ():
+                plane[:, : source.shape[1]] = cv2.resize(coarse, source.shape[::-1]) / np.float32(self.scale_step)
+            flow = self._refined(source, target, start)[..., : source.shape[1]]
+        return cv2.merge(list(flow))
 
-    def _refine(self, source: Array, target: Array, flow: Array) -> None:
+    def _refined(self, source: Array, target: Array, flow: Array) -> Array:
         from merbench.plugins.flow import tvl1_kernels, warp_kernels
 
-        texture = warp_kernels.with_gradient(target)
-        dual = np.zeros((4, source.shape[0] + 1, source.shape[1]), np.float32)
-        data = np.empty((4, *source.shape), np.float32)
+        (height, width), texture = source.shape, warp_kernels.with_gradient(target)
+        spare, dual, data = _zeros(2, height, width), _zeros(4, height + 1, width), _zeros(3, height, width)
         steps = np.float32(self.lambda_ * self.theta), np.float32(self.theta), np.float32(self.tau / self.theta)
         tolerance = np.float32(self.epsilon**2 * source.size)
         for _ in range(self.warps):
             warp_kernels.linearise(source, texture, flow, data)
             for _ in range(self.outer_iterations):
-                self._filter(flow)
-                if tvl1_kernels.iterate(flow, dual, data, *steps, tolerance, self.inner_iterations):
+                if self.median > 1:
+                    self._filter(flow, width, spare)
+                    flow, spare = spare, flow
+                if tvl1_kernels.iterate(flow, dual, data, width, *steps, tolerance, self.inner_iterations):
                     break
+        return flow
 
-    def _filter(self, flow: Array) -> None:
+    def _filter(self, flow: Array, width: int, out: Array) -> None:
         import cv2
 
         from merbench.plugins.flow.median_kernels import median_5
 
-        for plane in flow:
+        for plane, filtered in zip(flow, out, strict=True):
             if self.median == 5:
-                median_5(plane.copy(), plane)
-            elif self.median == 3:
-                plane[:] = cv2.medianBlur(plane, 3)
+                median_5(plane, width, filtered)
+            else:
+                filtered[:, :width] = cv2.medianBlur(plane[:, :width], 3)
+
+
+def _zeros(planes: int, height: int, width: int) -> Array:
+    """Each row is lengthened to whole vectors, and starts a line of the processor's cache."""
+    from merbench.plugins.flow.warp_kernels import VECTOR
+
+    padded = -(-width // VECTOR) * VECTOR
+    room = np.zeros(planes * height * padded + VECTOR, np.float32)
+    first = -room.ctypes.data // room.itemsize % VECTOR
+    return room[first : first + len(room) - VECTOR].reshape(planes, height, padded)

@@ -11,18 +11,17 @@ from merbench import Array
 from merbench.jit import kernel
 
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
-_TINY = np.float32(np.finfo(np.float32).eps)
 _CUBIC = np.float32(-0.75)
 _MARGIN = 4
 # A run is lengthened to whole vectors. The next run overwrites the surplus.
-_VECTOR = 16
+VECTOR = 16
 _1, _2, _3, _4 = np.arange(1, 5, dtype=np.uint64)
 
 
 def with_gradient(image: Array) -> Array:
     """The planes I, ∂I/∂x and ∂I/∂y, inside a margin of zeros that spares the warp its bounds checks."""
     height, width = image.shape
-    texture = np.zeros((3, height + 2 * _MARGIN, width + 2 * _MARGIN + _VECTOR), np.float32)
+    texture = np.zeros((3, height + 2 * _MARGIN, width + 2 * _MARGIN + VECTOR), np.float32)
     inside = texture[:, _MARGIN : _MARGIN + height, _MARGIN : _MARGIN + width]
     inside[0] = image
     for plane, (dx, dy) in ((1, (1, 0)), (2, (0, 1))):
@@ -32,29 +31,46 @@ def with_gradient(image: Array) -> Array:
 
 @kernel(fastmath=True)
 def linearise(source: Array, texture: Array, flow: Array, data: Array) -> None:
-    """Warp the target by the flow. `data` gets its gradient (Ix, Iy), 1/|∇I|², and the residual at zero flow."""
-    height, width = source.shape
+    """Warp the target by the flow. `data` gets its gradient (Ix, Iy), and the residual at zero flow.
+
+    The rows of `flow` and `data` may be longer than the image's.
+    """
+    (height, width), padded = source.shape, flow.shape[2]
     stride, texels = texture.shape[2], texture.reshape(3, -1)
-    columns, rows = np.empty(width, np.int32), np.empty(width, np.int32)
-    wx, wy = np.zeros((5, width + _VECTOR), np.float32), np.zeros((5, width + _VECTOR), np.float32)
-    warped = np.empty((3, width + _VECTOR), np.float32)
+    columns, rows, shifts = np.empty(padded, np.int32), np.empty(padded, np.int32), np.empty(padded, np.int32)
+    wx, wy = np.zeros((5, padded + VECTOR), np.float32), np.zeros((5, padded + VECTOR), np.float32)
+    warped = np.empty((3, padded + VECTOR), np.float32)
     for y in range(height):
         p, q = flow[0, y], flow[1, y]
         _locate(p, 0, 1, width, columns, wx)
         _locate(q, y, 0, height, rows, wy)
+        for x in range(padded):
+            shifts[x] = rows[x] * stride + columns[x] - x
         start = 0
         while start < width:
-            end = start + 1
-            while end < width and rows[end] == rows[start] and columns[end] - end == columns[start] - start:
-                end += 1
-            length = (end - start + _VECTOR - 1) // _VECTOR * _VECTOR
-            _blend(texels, rows[start] * stride + columns[start], stride, wx, wy, start, length, warped)
+            end = _end_of_run(shifts, start, width)
+            length = (end - start + VECTOR - 1) // VECTOR * VECTOR
+            _blend(texels, shifts[start] + start, stride, wx, wy, start, length, warped)
             start = end
-        ix, iy, inverse, residual, first = data[0, y], data[1, y], data[2, y], data[3, y], source[y]
+        ix, iy, residual, first = data[0, y], data[1, y], data[2, y], source[y]
         for x in range(width):
-            across, down = warped[1, x], warped[2, x]
-            ix[x], iy[x], inverse[x] = across, down, _ONE / max(across * across + down * down, _TINY)
+            ix[x], iy[x] = across, down = warped[1, x], warped[2, x]
             residual[x] = warped[0, x] - across * p[x] - down * q[x] - first[x]
+
+
+@kernel(fastmath=True, inline=True)
+def _end_of_run(shifts: Array, start: int, width: int) -> int:
+    end, shift = start + 1, shifts[start]
+    while end + VECTOR <= width:
+        differences = 0
+        for i in range(VECTOR):
+            differences |= shifts[np.uint64(end + i)] ^ shift
+        if differences:
+            break
+        end += VECTOR
+    while end < width and shifts[np.uint64(end)] == shift:
+        end += 1
+    return end
 
 
 @kernel(fastmath=True, inline=True)
