@@ -32,13 +32,13 @@ def tvl1() -> Iterator[Finding]:
         )
         errors = [np.nanmean(np.linalg.norm(flow - truth, axis=2)) for flow in flows]
         assert abs(errors[0] / errors[1] - 1) < 0.05, errors
-        yield ratio(f"tvl1, {name}", ours, theirs, 25, f"endpoint errors {errors[0]:.4f} and {errors[1]:.4f}")
+        yield ratio(f"tvl1, {name}", ours, theirs, 35, f"endpoint errors {errors[0]:.4f} and {errors[1]:.4f}")
 
 
 def lbp_top() -> Iterator[Finding]:
     """scikit-image interpolates the four diagonal neighbours, so ours is timed and compared both ways."""
     volume = grey(face_clip(64, 340, 280))
-    for sampling, must in (("nearest", 80), ("bilinear", 1)):
+    for sampling, must in (("nearest", 80), ("bilinear", 70)):
         extractor = create("features", "lbp-top", sampling=sampling)
         ours, theirs, *vectors = in_turn(
             partial(extractor.extract, Clip(volume)), partial(baselines.skimage_lbp_top, volume, 5), 3

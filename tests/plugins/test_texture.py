@@ -129,3 +129,16 @@ def test_the_gradient_histograms_invariants(name):
     assert_allclose(extract(name, V[::-1], blocks=1).reshape(3, 8)[1:], forward[1:, -np.arange(8)])
     still = extract(name, np.array([texture(20, 20)] * 4), blocks=1).reshape(3, 8)
     assert_allclose(still[1:, [0, 4]].sum(axis=1), 1)
+
+
+def test_the_integer_rule_for_diagonals_decides_every_case_as_interpolation_does():
+    """Every rise to the corner, with every sum of the two sides that is near a tie."""
+    from merbench.plugins.features.texture_kernels import compare_diagonals
+
+    centre, corner, slack = (own.ravel() for own in np.mgrid[:256, :256, -2:3])
+    sides = np.clip(np.round(2 * centre - (1 + 2**0.5) * (corner - centre)) + slack, 0, 510)
+    voxels, n = np.concatenate([centre, sides // 2, corner, sides - sides // 2]).astype(np.uint8), len(centre)
+    compare_diagonals(voxels, 0, n * np.array([1, 2, 3, 0, 0, 0, 0, 0]), codes := np.empty(n, np.uint8))
+    t = 0.5**0.5
+    interpolated = t * t * corner + t * (1 - t) * sides + (1 - t) ** 2 * centre
+    assert_array_equal(codes >> 1 & 1, interpolated >= centre - 1e-6)

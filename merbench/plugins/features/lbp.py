@@ -1,10 +1,10 @@
 """Local binary patterns, on one image and on three orthogonal planes (Zhao and Pietikäinen 2007)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -74,23 +74,31 @@ def rebinned(counts: Array, bins: Array, size: int) -> Array:
 
 def lbp_coder(volume: Array, circles: Sequence[Array], border: int, *, bilinear: bool = False) -> Coder:
     """One plane of codes for each circle of neighbours."""
-    from merbench.plugins.features import texture_kernels as kernels
-
     _, height, width = volume.shape
     voxels, strides = volume.reshape(-1), np.array([height * width, width, 1])
     codes = np.zeros((len(circles), height * width), np.uint8 if max(map(len, circles)) <= 8 else np.uint16)
-    taps = [_corners(c, strides) if bilinear else (nearest(c) @ strides,) for c in circles]
+    comparers = [_comparer(own, strides, volume.dtype, bilinear) for own in circles]
 
     def code(t: int) -> tuple[Array, None]:
         start, centres = interior(volume, t, border)
-        for plane, own in zip(codes, taps, strict=True):
-            if bilinear:
-                kernels.compare_between(voxels, start, own[0], own[-1], plane[centres])
-            else:
-                kernels.compare(voxels, start, own[0], plane[centres])
+        for plane, (compare, taps) in zip(codes, comparers, strict=True):
+            compare(voxels, start, *taps, plane[centres])
         return codes, None
 
     return code
+
+
+def _comparer(
+    offsets: Array, strides: Array, kind: np.dtype[Any], bilinear: bool
+) -> tuple[Callable[..., None], tuple[Array, ...]]:
+    """The kernel for one circle of neighbours, and what it must know of them."""
+    from merbench.plugins.features import texture_kernels as kernels
+
+    if not bilinear:
+        return kernels.compare, (nearest(offsets) @ strides,)
+    if kind == np.uint8 and len(offsets) == 8 and np.allclose(np.linalg.norm(offsets, axis=1), 1):
+        return kernels.compare_diagonals, (nearest(offsets) @ strides,)
+    return kernels.compare_between, _corners(offsets, strides)
 
 
 def _corners(offsets: Array, strides: Array) -> tuple[Array, ...]:

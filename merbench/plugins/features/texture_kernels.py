@@ -9,6 +9,9 @@ import numpy as np
 from merbench import Array
 from merbench.jit import kernel
 
+# In 65,536ths. Its multiples up to 255 have the same whole part as those of √2 − 1.
+_ROOT_2_LESS_1 = 27146
+
 
 @kernel()
 def compare(voxels: Array, start: int, offsets: Array, codes: Array) -> None:
@@ -42,6 +45,26 @@ def compare_between(voxels: Array, start: int, offsets: Array, weights: Array, c
         else:
             for i in range(len(codes)):
                 codes[i] |= bit if wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i] >= centre[i] - 1e-6 else zero
+
+
+@kernel()
+def compare_diagonals(voxels: Array, start: int, offsets: Array, codes: Array) -> None:
+    """As `compare_between`, for bytes and eight neighbours at a radius of 1, in exact 16-bit arithmetic.
+
+    `offsets` are those of the eight nearest voxels. With the centre taken off, a diagonal neighbour is a multiple of
+    (1 + √2) × corner + the two voxels beside it. Those two are whole numbers, so the product may be rounded down.
+    """
+    centre = voxels[start : start + len(codes)]
+    codes[:] = 0
+    for k in range(1, 8, 2):
+        before, corner = voxels[start + offsets[k - 1] :], voxels[start + offsets[k] :]
+        after, bit, zero = voxels[start + offsets[(k + 1) % 8] :], np.uint8(1 << k), np.uint8(0)
+        bit_before = np.uint8(bit >> 1)
+        for i in range(len(codes)):
+            rise = np.int16(np.int16(corner[i]) - np.int16(centre[i]))
+            sides = np.int16(before[i]) + np.int16(after[i]) - 2 * np.int16(centre[i])
+            total = np.int16(sides + 2 * rise + np.int16(np.int32(rise * _ROOT_2_LESS_1) >> 16))
+            codes[i] |= (bit if total >= 0 else zero) | (bit_before if before[i] >= centre[i] else zero)
 
 
 @kernel()
