@@ -1,8 +1,13 @@
 """The three kinds of pooling that Liong et al. name. The feature maps show any subclass of ``nn.MaxPool2d``."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from merbench.plugins.classifier.quick_layers import SquarePool
 
 
 class MinPool(nn.MaxPool2d):
@@ -29,4 +34,8 @@ class StochasticPool(nn.MaxPool2d):
         return x.flatten(2).gather(2, places.flatten(2)).view(places.shape)
 
 
-POOLINGS = {"max": nn.MaxPool2d, "min": MinPool, "stochastic": StochasticPool}
+POOLINGS: dict[str, Callable[[], nn.Module]] = {
+    "max": SquarePool,
+    "min": partial(MinPool, 2),
+    "stochastic": partial(StochasticPool, 2),
+}

@@ -66,7 +66,6 @@ class STSTNet(NetworkClassifier):
     """
 
     channels_last: ClassVar[bool] = True
-    bfloat16: ClassVar[bool] = True
     earlier_defaults: ClassVar[dict[str, Any]] = {"padding": 1, "scale": 1.0}
 
     epochs: PositiveInt = 800

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from merbench.plugins.classifier.pooling_layers import POOLINGS
+from merbench.plugins.classifier.quick_layers import PoolsFirst
 
 
 def named(**layers: nn.Module) -> nn.Sequential:
@@ -49,8 +50,8 @@ def off_apexnet(shape: tuple[int, ...], classes: int, fusion: str, pooling: str)
 
     def stream() -> nn.Module:
         return named(
-            conv1=convolution(1, 6), pool1=POOLINGS[pooling](2), relu1=nn.ReLU(),
-            conv2=convolution(6, 16), pool2=POOLINGS[pooling](2), relu2=nn.ReLU(),
+            conv1=convolution(1, 6), pool1=POOLINGS[pooling](), relu1=nn.ReLU(),
+            conv2=convolution(6, 16), pool2=POOLINGS[pooling](), relu2=nn.ReLU(),
         )  # fmt: skip
 
     planes, height, width = shape
@@ -75,11 +76,11 @@ class Scale(nn.Module):
 def ststnet(shape: tuple[int, ...], classes: int, padding: int, scale: float) -> nn.Module:
     """Every layer before the last treats each channel alone, so the three branches are one of 3 + 5 + 8 channels."""
     cells = math.prod(((side + 2 * padding - 3) // 3 + 1) // 2 for side in shape[1:])
-    return named(
+    return PoolsFirst(OrderedDict(
         scale=Scale(scale), conv=nn.Conv2d(shape[0], 16, 3, padding=padding), relu=nn.ReLU(inplace=True),
         norm=nn.BatchNorm2d(16), pool=nn.MaxPool2d(3, 3, padding=1), drop=HalfDropout(), average=nn.AvgPool2d(2),
         flatten=nn.Flatten(), output=nn.Linear(16 * cells, classes),
-    )  # fmt: skip
+    ))  # fmt: skip
 
 
 def ststnet_from_authors(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
