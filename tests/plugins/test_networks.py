@@ -232,7 +232,7 @@ def test_a_class_of_one_is_refused_by_a_gan():
 
 
 def test_fresh_attention_is_the_identity_and_spectral_norms_are_one():
-    x, discriminator = torch.randn(2, 32, 16, 16), gan_layers.SADiscriminator(2, 3)
+    x, discriminator = torch.randn(2, 32, 16, 16), gan_layers.SADiscriminator(2, 3, 16)
     assert torch.equal(gan_layers.SelfAttention(32)(x), x)
     for _ in range(30):
         discriminator(torch.randn(2, 2, 32, 32), torch.tensor([0, 1]))

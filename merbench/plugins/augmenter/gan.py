@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from merbench import Array, Context, InputError, pictures
 from merbench.motion import resize
@@ -21,12 +21,37 @@ SHOWN = 6
 
 @dataclass(frozen=True, kw_only=True)
 class _Adversarial:
+    """What the GANs share.
+
+    Parameters
+    ----------
+    steps : int
+        How many batches the generator and the discriminator each learn from.
+    batch_size : int
+        The number of real fields in a batch. It has as many fakes.
+    learning_rate : float
+        That of the generator. The discriminator has the same or, in "sagan", four times as much.
+    width : int
+        The number of maps in the narrowest layer. The other layers have two, four or eight times as many.
+    joint : bool
+        If true, one GAN makes p and q together. If false, they get one each, as in Liong et al., and are then
+        unrelated fields.
+    balance : bool
+        Make fakes until every class is as large as the largest.
+    extra : int
+        So many more fakes are made for each class.
+    precision : "auto" or "float32"
+        "auto" trains in bfloat16 on a CPU that has it.
+    """
+
     check_parameters: ClassVar[dict[str, int]] = {"steps": 2, "batch_size": 4}
     size: ClassVar[int] = 28
     conditional: ClassVar[bool] = True
 
-    steps: PositiveInt = 2000
+    steps: PositiveInt = 1500
     batch_size: PositiveInt = 32
+    learning_rate: PositiveFloat = 4e-4
+    width: Annotated[int, Field(ge=8, multiple_of=8)] = 16
     joint: bool = True
     balance: bool = True
     extra: NonNegativeInt = 0
@@ -101,49 +126,70 @@ class _Adversarial:
         )
 
     def _game(self, planes: Array, codes: Array, hardware: Hardware) -> Game:
-        from merbench.plugins.augmenter.gan_training import AuxiliaryGame
-
-        return AuxiliaryGame(planes, codes, hardware, self.batch_size, conditional=False)
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)
 class GAN(_Adversarial):
-    """One unconditional GAN for each class, at 28×28. Its parameters are those of acgan."""
+    """One unconditional GAN for each class, at 28×28.
+
+    Parameters
+    ----------
+    spread : bool
+        Show the discriminator how much the fields of a batch differ at each pixel. Without that, the generator makes
+        nearly the same field again and again.
+    """
 
     conditional: ClassVar[bool] = False
+    earlier_defaults: ClassVar[dict[str, Any]] = {"learning_rate": 2e-4, "width": 32, "spread": False}
+
+    spread: bool = True
+
+    def _game(self, planes: Array, codes: Array, hardware: Hardware) -> Game:
+        from merbench.plugins.augmenter.gan_training import AuxiliaryGame, Sizes
+
+        sizes = Sizes(self.batch_size, self.width, self.learning_rate)
+        return AuxiliaryGame(planes, codes, hardware, sizes, spread=self.spread, conditional=False)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ACGAN(_Adversarial):
+class ACGAN(GAN):
     """A class-conditional GAN at 28×28, whose discriminator also names the class.
 
-    It makes fakes until every class is as large as the largest (`balance`), and `extra` more for each class. With
-    `joint` false, p and q get a model each, as in the paper, and are then unrelated fields.
-
-    In the paper the discriminator also learns the classes of the fakes (`classify_fakes`). On so few real fields the
-    two networks then agree on marks of their own for each class, which no real field has, so by default it doesn't.
+    Parameters
+    ----------
+    classify_fakes : bool
+        Let the discriminator learn the classes of the fakes too, as in the paper. On so few real fields, the two
+        networks then agree on marks of their own for each class, which no real field has.
     """
+
+    conditional: ClassVar[bool] = True
 
     classify_fakes: bool = False
 
     def _game(self, planes: Array, codes: Array, hardware: Hardware) -> Game:
-        from merbench.plugins.augmenter.gan_training import AuxiliaryGame
+        from merbench.plugins.augmenter.gan_training import AuxiliaryGame, Sizes
 
+        sizes = Sizes(self.batch_size, self.width, self.learning_rate)
         return AuxiliaryGame(
-            planes, codes, hardware, self.batch_size, conditional=True, classify_fakes=self.classify_fakes
+            planes, codes, hardware, sizes, spread=self.spread, conditional=True, classify_fakes=self.classify_fakes
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class SAGAN(_Adversarial):
-    """A class-conditional GAN at 32×32, with self-attention and spectral norms. Its parameters are those of acgan."""
+    """A class-conditional GAN at 32×32, with self-attention and spectral norms."""
 
     size: ClassVar[int] = 32
+    earlier_defaults: ClassVar[dict[str, Any]] = {"learning_rate": 1e-4, "width": 32}
+
+    steps: PositiveInt = 1000
+    learning_rate: PositiveFloat = 2e-4
 
     def _game(self, planes: Array, codes: Array, hardware: Hardware) -> Game:
-        from merbench.plugins.augmenter.gan_training import HingeGame
+        from merbench.plugins.augmenter.gan_training import HingeGame, Sizes
 
-        return HingeGame(planes, codes, hardware, self.batch_size)
+        return HingeGame(planes, codes, hardware, Sizes(self.batch_size, self.width, self.learning_rate))
 
 
 def _illustrate(real: Array, codes: Array, fakes: Array, wanted: Array, names: list[str], context: Context) -> None:

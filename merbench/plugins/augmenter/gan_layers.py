@@ -1,4 +1,7 @@
-"""The generators and discriminators of AC-GAN and SAGAN. The paper gives no layers, so these are ours."""
+"""The generators and discriminators of AC-GAN and SAGAN. The paper gives no layers, so these are ours.
+
+In each network, `width` is the number of maps in the narrowest layer, and the others are multiples of it.
+"""
 
 from itertools import pairwise
 
@@ -15,13 +18,13 @@ def _channels_last(x: Tensor) -> Tensor:
 class ACGenerator(nn.Module):
     noise = 100
 
-    def __init__(self, planes: int, classes: int | None) -> None:
+    def __init__(self, planes: int, classes: int | None, width: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(classes, 2 * self.noise) if classes else None
-        self.project = nn.Linear(self.noise, 128 * 7 * 7)
+        self.project = nn.Linear(self.noise, 4 * width * 7 * 7)
         self.layers = nn.Sequential(
-            nn.BatchNorm2d(128), nn.ReLU(), nn.ConvTranspose2d(128, 64, 4, 2, 1),
-            nn.BatchNorm2d(64), nn.ReLU(), nn.ConvTranspose2d(64, planes, 4, 2, 1), nn.Tanh(),
+            nn.BatchNorm2d(4 * width), nn.ReLU(), nn.ConvTranspose2d(4 * width, 2 * width, 4, 2, 1),
+            nn.BatchNorm2d(2 * width), nn.ReLU(), nn.ConvTranspose2d(2 * width, planes, 4, 2, 1), nn.Tanh(),
         )  # fmt: skip
 
     def forward(self, z: Tensor, y: Tensor) -> Tensor:
@@ -29,17 +32,18 @@ class ACGenerator(nn.Module):
             # The noise is symmetric, so a factor alone would tell the classes apart only by their variances.
             factor, offset = self.embedding(y).chunk(2, dim=1)
             z = z * factor + offset / 2
-        return self.layers(_channels_last(self.project(z).view(-1, 128, 7, 7)))
+        return self.layers(_channels_last(self.project(z).view(len(z), -1, 7, 7)))
 
 
 class ACDiscriminator(nn.Sequential):
     """Its first output is the logit of being real, and the others are those of the classes."""
 
-    def __init__(self, planes: int, classes: int) -> None:
+    def __init__(self, planes: int, classes: int, width: int) -> None:
         layers: list[nn.Module] = []
-        for channels, stride in zip(pairwise((planes, 32, 64, 128, 256)), (2, 1, 2, 1), strict=True):
+        widths = (planes, width, 2 * width, 4 * width, 8 * width)
+        for channels, stride in zip(pairwise(widths), (2, 1, 2, 1), strict=True):
             layers += [nn.Conv2d(*channels, 3, stride, 1), nn.LeakyReLU(0.2), nn.Dropout2d(0.3)]
-        super().__init__(*layers, nn.Flatten(), nn.Linear(256 * 7 * 7, 1 + classes))
+        super().__init__(*layers, nn.Flatten(), nn.Linear(8 * width * 7 * 7, 1 + classes))
 
 
 class SelfAttention(nn.Module):
@@ -72,19 +76,19 @@ class ConditionalNorm(nn.Module):
 class SAGenerator(nn.Module):
     noise = 128
 
-    def __init__(self, planes: int, classes: int) -> None:
+    def __init__(self, planes: int, classes: int, width: int) -> None:
         super().__init__()
-        widths = list(pairwise((128, 128, 64, 32)))
-        self.project = spectral_norm(nn.Linear(self.noise, 128 * 4 * 4))
+        widths = list(pairwise((4 * width, 4 * width, 2 * width, width)))
+        self.project = spectral_norm(nn.Linear(self.noise, 4 * width * 4 * 4))
         self.norms = nn.ModuleList(ConditionalNorm(inputs, classes) for inputs, _ in widths)
         self.convolutions = nn.ModuleList(spectral_norm(nn.Conv2d(*pair, 3, padding=1)) for pair in widths)
-        self.attention = SelfAttention(64)
+        self.attention = SelfAttention(2 * width)
         self.finish = nn.Sequential(
-            nn.BatchNorm2d(32), nn.ReLU(), spectral_norm(nn.Conv2d(32, planes, 3, padding=1)), nn.Tanh()
+            nn.BatchNorm2d(width), nn.ReLU(), spectral_norm(nn.Conv2d(width, planes, 3, padding=1)), nn.Tanh()
         )
 
     def forward(self, z: Tensor, y: Tensor) -> Tensor:
-        x = _channels_last(self.project(z).view(-1, 128, 4, 4))
+        x = _channels_last(self.project(z).view(len(z), -1, 4, 4))
         for norm, convolution in zip(self.norms, self.convolutions, strict=True):
             x = convolution(functional.interpolate(norm(x, y).relu(), scale_factor=2))
             x = self.attention(x) if x.shape[2] == 16 else x
@@ -104,14 +108,15 @@ def with_class_spread(x: Tensor, y: Tensor) -> Tensor:
 
 
 class SADiscriminator(nn.Module):
-    def __init__(self, planes: int, classes: int) -> None:
+    def __init__(self, planes: int, classes: int, width: int) -> None:
         super().__init__()
-        first, second, third = (spectral_norm(nn.Conv2d(*pair, 4, 2, 1)) for pair in pairwise((planes, 32, 64, 128)))
+        widths = (planes, width, 2 * width, 4 * width)
+        first, second, third = (spectral_norm(nn.Conv2d(*pair, 4, 2, 1)) for pair in pairwise(widths))
         self.layers = nn.Sequential(
-            first, nn.LeakyReLU(0.1), SelfAttention(32), second, nn.LeakyReLU(0.1), third, nn.LeakyReLU(0.1)
+            first, nn.LeakyReLU(0.1), SelfAttention(width), second, nn.LeakyReLU(0.1), third, nn.LeakyReLU(0.1)
         )
-        self.score = spectral_norm(nn.Linear(128, 1))
-        self.embedding = spectral_norm(nn.Embedding(classes, 128))
+        self.score = spectral_norm(nn.Linear(4 * width, 1))
+        self.embedding = spectral_norm(nn.Embedding(classes, 4 * width))
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         phi = self.layers(x).sum(dim=(2, 3))

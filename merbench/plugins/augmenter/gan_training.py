@@ -1,6 +1,7 @@
 """The two players' losses, and the steps by which they learn. Use these inside `Hardware.session`."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,23 +15,32 @@ from merbench.plugins.augmenter import gan_layers
 REPORT_EVERY = 50
 
 
+class Sizes(NamedTuple):
+    """Those of a batch, of the narrowest layer, and of the generator's steps."""
+
+    batch: int
+    width: int
+    learning_rate: float
+
+
 class Game:
     """One discriminator step for each generator step. Batches draw every class equally often."""
 
+    # Those of the generator and of the discriminator, as multiples of the learning rate.
     rates: tuple[float, float]
     betas: tuple[float, float]
 
     def __init__(
-        self, players: tuple[nn.Module, nn.Module], planes: Array, codes: Array, hardware: Hardware, batch_size: int
+        self, players: tuple[nn.Module, nn.Module], planes: Array, codes: Array, hardware: Hardware, sizes: Sizes
     ) -> None:
         self.generator, self.discriminator = map(hardware.place, players)
-        self._hardware, self._batch_size = hardware, batch_size
+        self._hardware, self._batch_size = hardware, sizes.batch
         self._real, self._y = hardware.tensor(planes), torch.tensor(codes, dtype=torch.int64, device=hardware.device)
         self._steps = 0
         self._averages = [parameter.detach().clone() for parameter in self.generator.parameters()]
         self._chances = 1 / self._y.bincount()[self._y]
         self._optimisers = [
-            torch.optim.Adam(player.parameters(), rate, self.betas, fused=True)
+            torch.optim.Adam(player.parameters(), rate * sizes.learning_rate, self.betas, fused=True)
             for player, rate in zip(players, self.rates, strict=True)
         ]
 
@@ -89,31 +99,37 @@ def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
 class AuxiliaryGame(Game):
     """The cross-entropies of AC-GAN, in their non-saturating form. Without the class terms it is the plain GAN."""
 
-    rates, betas = (2e-4, 2e-4), (0.5, 0.999)
+    rates, betas = (1, 1), (0.5, 0.999)
 
     def __init__(
         self,
         planes: Array,
         codes: Array,
         hardware: Hardware,
-        batch_size: int,
+        sizes: Sizes,
         *,
+        spread: bool,
         conditional: bool,
         classify_fakes: bool = False,
     ) -> None:
-        self._classify_fakes = classify_fakes
+        self._spread, self._classify_fakes = spread, classify_fakes
         classes, channels = int(codes.max()) + 1 if conditional else 0, planes.shape[1]
-        players = gan_layers.ACGenerator(channels, classes), gan_layers.ACDiscriminator(channels, classes)
-        super().__init__(players, planes, codes, hardware, batch_size)
+        generator = gan_layers.ACGenerator(channels, classes, sizes.width)
+        discriminator = gan_layers.ACDiscriminator(channels + spread, classes, sizes.width)
+        super().__init__((generator, discriminator), planes, codes, hardware, sizes)
 
     def discriminator_loss(self, real: Tensor, fake: Tensor, y: Tensor) -> Tensor:
-        of_real, of_fake = self.discriminator(torch.cat([real, fake])).chunk(2)
+        of_real, of_fake = self.discriminator(torch.cat([self._shown(real, y), self._shown(fake, y)])).chunk(2)
         return _surprise(of_real, y, real=True) + _surprise(
             of_fake if self._classify_fakes else of_fake[:, :1], y, real=False
         )
 
     def generator_loss(self, fake: Tensor, y: Tensor) -> Tensor:
-        return _surprise(self.discriminator(fake), y, real=True)
+        return _surprise(self.discriminator(self._shown(fake, y)), y, real=True)
+
+    def _shown(self, fields: Tensor, y: Tensor) -> Tensor:
+        """The spread is that of the whole batch. That of each class would give the class away."""
+        return gan_layers.with_class_spread(fields, torch.zeros_like(y)) if self._spread else fields
 
 
 def _surprise(logits: Tensor, y: Tensor, *, real: bool) -> Tensor:
@@ -125,12 +141,13 @@ def _surprise(logits: Tensor, y: Tensor, *, real: bool) -> Tensor:
 class HingeGame(Game):
     """SAGAN's hinge losses, with a quicker discriminator than generator."""
 
-    rates, betas = (1e-4, 4e-4), (0.0, 0.9)
+    rates, betas = (1, 4), (0.0, 0.9)
 
-    def __init__(self, planes: Array, codes: Array, hardware: Hardware, batch_size: int) -> None:
+    def __init__(self, planes: Array, codes: Array, hardware: Hardware, sizes: Sizes) -> None:
         channels, classes = planes.shape[1], int(codes.max()) + 1
-        players = gan_layers.SAGenerator(channels, classes), gan_layers.SADiscriminator(channels + 1, classes)
-        super().__init__(players, planes, codes, hardware, batch_size)
+        generator = gan_layers.SAGenerator(channels, classes, sizes.width)
+        discriminator = gan_layers.SADiscriminator(channels + 1, classes, sizes.width)
+        super().__init__((generator, discriminator), planes, codes, hardware, sizes)
 
     def discriminator_loss(self, real: Tensor, fake: Tensor, y: Tensor) -> Tensor:
         both = torch.cat([gan_layers.with_class_spread(batch, y) for batch in (real, fake)])
