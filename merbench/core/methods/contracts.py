@@ -142,7 +142,7 @@ def labels(value: Any, length: int, known: Array, what: str) -> Array:
         return array.astype(np.int64).reshape(shape)
     if array.shape != (length,):
         raise InvalidOutput(f"{what} must have the shape ({length},), one label for each row, not {array.shape}")
-    if length and (array.dtype.kind not in "biuf" or not np.isin(array, known).all()):
+    if length and (array.dtype.kind not in "biuf" or not set(known.tolist()).issuperset(array.tolist())):
         stray = next(item for item in array.tolist() if item not in known.tolist())
         raise InvalidOutput(
             f"{what} must be among the training labels {np.unique(known).tolist()}, and one is {stray!r}"

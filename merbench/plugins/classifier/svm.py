@@ -1,6 +1,8 @@
 """LIBSVM's C-SVC, on a kernel matrix that is derived from the runner's pairwise one."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import combinations
 from typing import Any, ClassVar, Literal, Self
 
@@ -16,8 +18,6 @@ _PAIRWISE = {"linear": dot_products, "poly": dot_products, "rbf": squared_distan
 _FACTORS = (1, 10)
 # How many times their variance the rows' squared length must be, for them to be centred first.
 _FAR_OFF = 1000
-# SVC draws a seed that only its probabilities need, and making a generator for that costs as much as a small fit.
-_UNUSED_SEEDS = np.random.RandomState(0)
 # The least lead of the predicted class's margin. It is small, but shows in scores that are rounded to five decimals.
 _LEAD = 1e-3
 
@@ -67,36 +67,24 @@ class SVM(ArrayState):
         return _PAIRWISE[self.kernel](A, B)
 
     def fit(self, X: Array, y: Array, sample_weight: Array | None = None, pairwise: Array | None = None) -> Self:
-        from sklearn import config_context
-        from sklearn.svm import SVC
-
         classes, first, codes = np.unique(y, return_index=True, return_inverse=True)
         order = np.argsort(first)
         self._classes, self._X, codes = classes[order], X, np.argsort(order)[codes]
         matrix = self.pairwise(X, X) if pairwise is None else pairwise
         self._gamma = self._scale(X, matrix) if self.gamma == "scale" else self.gamma
-        pairs = list(combinations(range(len(classes)), 2))
-        self._coefficients, self._intercepts = np.zeros((len(codes), len(pairs))), np.zeros(len(pairs))
+        pairs = math.comb(len(classes), 2)
+        self._coefficients, self._intercepts = np.zeros((len(codes), pairs)), np.zeros(pairs)
         if pairs:
-            weights = "balanced" if self.class_weight == "balanced" else None
             # LIBSVM drops rows of weight 0, and a class with them.
             sample_weight = None if sample_weight is None else np.maximum(sample_weight, 1e-12)
             kernel, means = _centred(matrix) if self.kernel == "linear" else (self._kernel(matrix), None)
-            svc = SVC(
-                kernel="precomputed",
-                C=self._cost(matrix, codes, sample_weight),
-                class_weight=weights,
-                random_state=_UNUSED_SEEDS,
+            weights = len(codes) / (len(classes) * np.bincount(codes)) if self.class_weight == "balanced" else None
+            support, alphas, intercepts = _solve(
+                kernel, codes, self._cost(matrix, codes, sample_weight), weights, sample_weight
             )
-            # On a hundred clips, checking the parameters again would take longer than the fit.
-            with config_context(skip_parameter_validation=True):
-                svc.fit(kernel, codes, sample_weight)
-            # With two classes, scikit-learn reverses LIBSVM's sign.
-            sign, owner = -1 if len(classes) == 2 else 1, codes[svc.support_]
-            for pair, (i, j) in enumerate(pairs):
-                for own, row in ((i, j - 1), (j, i)):
-                    self._coefficients[svc.support_[owner == own], pair] = sign * svc.dual_coef_[row, owner == own]
-            self._intercepts = sign * svc.intercept_ - (0 if means is None else means @ self._coefficients)
+            # A support vector has a coefficient against each other class.
+            self._coefficients[support, _pairs_of(len(classes))[codes[support]].T] = alphas
+            self._intercepts = intercepts - (0 if means is None else means @ self._coefficients)
         return self
 
     def predict(self, X: Array, pairwise: Array | None = None) -> Array:
@@ -164,6 +152,33 @@ class SVM(ArrayState):
         return matrix if self.kernel == "linear" else np.exp(-self._gamma * matrix)
 
 
+def _solve(
+    kernel: Array, codes: Array, C: float, class_weight: Array | None, sample_weight: Array | None
+) -> tuple[Array, Array, Array]:
+    """The support vectors' rows, their coefficients and the intercepts, with LIBSVM's signs.
+
+    This is the call that scikit-learn's SVC makes. On a hundred clips, its checks take four times as long as the fit.
+    """
+    from sklearn.svm import _libsvm
+
+    if kernel.shape != (len(codes), len(codes)) or (sample_weight is not None and sample_weight.shape != codes.shape):
+        raise ValueError(f"there are {len(codes)} labels, and another number of rows or of weights")
+    if not all(own is None or np.isfinite(own).all() for own in (kernel, sample_weight)):
+        raise ValueError("the kernel matrix or the weights hold NaN or infinity. Scale the features down.")
+    _libsvm.set_verbosity_wrap(0)
+    support, _, _, alphas, intercepts, *_ = _libsvm.fit(
+        np.ascontiguousarray(kernel, np.float64),
+        codes.astype(np.float64),
+        kernel="precomputed",
+        C=C,
+        class_weight=np.empty(0) if class_weight is None else class_weight,
+        sample_weight=np.empty(0) if sample_weight is None else sample_weight.astype(np.float64),
+    )
+    if not (np.isfinite(alphas).all() and np.isfinite(intercepts).all()):
+        raise ValueError("LIBSVM found no finite solution. Scale the features down.")
+    return support, alphas, intercepts
+
+
 def margin_scores(decisions: Array, classes: int) -> Array:
     """Class scores from one-vs-one decision values: the softmax of each class's worst value against another class.
 
@@ -194,10 +209,21 @@ def margin_scores(decisions: Array, classes: int) -> Array:
 
 
 def _votes(decisions: Array, classes: int) -> Array:
-    votes = np.zeros((len(decisions), classes))
-    for values, (i, j) in zip(decisions.T, combinations(range(classes), 2), strict=True):
-        votes[np.arange(len(votes)), np.where(values > 0, i, j)] += 1
-    return votes
+    firsts, seconds = _sides(classes)
+    won = decisions > 0
+    return won @ firsts + ~won @ seconds
+
+
+@cache
+def _sides(classes: int) -> Array:
+    """(2, pairs, classes): which class is the first of each pair, and which the second."""
+    return np.eye(classes)[np.array(np.triu_indices(classes, 1))]
+
+
+@cache
+def _pairs_of(classes: int) -> Array:
+    """(classes, classes − 1): the pairs that each class is in."""
+    return _sides(classes).sum(axis=0).T.nonzero()[1].reshape(classes, -1)
 
 
 def _centred(matrix: Array) -> tuple[Array, Array | None]:

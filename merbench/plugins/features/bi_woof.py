@@ -1,7 +1,10 @@
 """Bi-weighted oriented optical flow (Liong et al. 2018)."""
 
-from collections.abc import Iterable
+import copy
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache, lru_cache, partial
 from itertools import product
 from typing import Any, Literal
 
@@ -9,10 +12,12 @@ import numpy as np
 from pydantic import PositiveInt
 
 from merbench import Array, Flow
-from merbench.motion import component
+from merbench.motion import Component, component
 from merbench.regions import Regions, block_boxes, region_masks
 
 Weight = Literal["none", "rho", "strain"]
+Planes = Callable[[Component], Array]
+_LAST: deque[tuple[Flow, Planes]] = deque(maxlen=1)
 
 
 def orientation_bins(theta: Array, bins: int) -> Array:
@@ -54,35 +59,56 @@ class BiWOOF:
 
     def extract(self, flow: Flow) -> Array:
         flow = Flow.of(flow)
-        theta = component(flow, "theta")
+        plane = _planes_of(flow)
+        theta = plane("theta")
         direction = orientation_bins(theta, self.bins)
-        votes, weights = (self._weight(flow, name) for name in (self.local, self.global_))
+        votes, weights = (_weight(flow, plane, name) for name in (self.local, self.global_))
         if self.compat:
             votes = np.where(theta > 0.75 * np.pi, 0, votes)
-        histograms = []
-        for block in self._parts(flow):
-            histogram = np.bincount(direction[block].ravel(), votes[block].ravel(), self.bins)
-            if self.normalise:
-                histograms.append(histogram / (histogram.sum() or 1) * weights[block].sum())
-            else:
-                histograms.append(histogram * weights[block].sum() / (weights[block].size or 1))
-        vector = np.concatenate(histograms)
+        if self.regions == "blocks":
+            pixels, part, sizes = _block_pixels(theta.shape, self.blocks, self.compat)
+        else:
+            pixels, part, sizes = _pixels(region_masks(self.regions, flow.shape, flow.landmarks), theta.shape)
+        counts = np.bincount(part * self.bins + direction.take(pixels), votes.take(pixels), len(sizes) * self.bins)
+        histograms, totals = counts.reshape(-1, self.bins), np.bincount(part, weights.take(pixels), len(sizes))
+        divisors = histograms.sum(axis=1) if self.normalise else sizes
+        vector = (histograms / np.where(divisors, divisors, 1)[:, None] * totals[:, None]).ravel()
         return vector / (np.linalg.norm(vector) or 1) if self.normalise else vector
 
     def groups(self, length: int) -> Array:
         return np.arange(length) // self.bins
 
-    def _weight(self, flow: Flow, name: Weight) -> Array:
-        weight = np.ones(flow.shape[:2]) if name == "none" else component(flow, name)
-        return weight if flow.mask is None else weight * flow.mask
 
-    def _parts(self, flow: Flow) -> Iterable[Any]:
-        if self.regions != "blocks":
-            return region_masks(self.regions, flow.shape, flow.landmarks)
-        boxes = block_boxes(flow.shape, self.blocks)
-        return product(*map(self._overlapping, flow.shape[:2])) if self.compat else boxes
+def _weight(flow: Flow, plane: Planes, name: Weight) -> Array:
+    weight = np.ones(flow.shape[:2]) if name == "none" else plane(name)
+    return weight if flow.mask is None else weight * flow.mask
 
-    def _overlapping(self, length: int) -> list[slice]:
-        side = length // self.blocks
-        ends = [(i + 1) * side + 1 for i in range(self.blocks - 1)] + [length]
-        return [slice(max(0, i * side - 1), end) for i, end in enumerate(ends)]
+
+def _planes_of(flow: Flow) -> Planes:
+    """A sweep over the blocks asks for the same planes of one flow again and again, so the last flow's are kept."""
+    for known, planes in _LAST.copy():
+        if np.array_equal(known.field, flow.field) and np.array_equal(known.strain, flow.strain):  # type: ignore[arg-type]
+            return planes
+    known = copy.deepcopy(flow)
+    _LAST.append((known, planes := cache(partial(component, known))))
+    return planes
+
+
+def _pixels(parts: Iterable[Any], shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
+    """The flat positions of the pixels of one part after another, the part of each, and how many each part has."""
+    positions = np.arange(shape[0] * shape[1]).reshape(shape)
+    own = [positions[part].ravel() for part in parts]
+    sizes = np.array(list(map(len, own)))
+    return np.concatenate(own), np.repeat(np.arange(len(own)), sizes), sizes
+
+
+@lru_cache(maxsize=24)
+def _block_pixels(shape: tuple[int, ...], blocks: int, overlapping: bool) -> tuple[Array, Array, Array]:
+    boxes = block_boxes(shape, blocks)
+    return _pixels(product(*(_overlapping(side, blocks) for side in shape)) if overlapping else boxes, shape)
+
+
+def _overlapping(length: int, blocks: int) -> list[slice]:
+    side = length // blocks
+    ends = [(i + 1) * side + 1 for i in range(blocks - 1)] + [length]
+    return [slice(max(0, i * side - 1), end) for i, end in enumerate(ends)]
