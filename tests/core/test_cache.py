@@ -2,15 +2,17 @@ import errno
 import os
 import re
 import sys
-from pathlib import Path
+import zlib
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 
 import merbench
+from merbench.core.cache import store
 from merbench.core.cache.keys import make_key
 from merbench.core.cache.store import Cache, Stored
 from merbench.core.data.context import Records
@@ -25,7 +27,7 @@ class {name}:
 
 
 def entries(folder, stage="*"):
-    return {path: path.stat().st_mtime_ns for path in folder.glob(f"cache/{stage}/*/*.npz")}
+    return {path: path.stat().st_mtime_ns for path in folder.glob(f"cache/{stage}/*/*.entry")}
 
 
 def test_editing_a_plugin_recomputes_its_results_and_no_others(run, tmp_path):
@@ -114,7 +116,7 @@ def test_damaged_entries_are_recomputed(run, tmp_path):
 def test_a_flipped_byte_never_gives_a_wrong_value(tmp_path_factory, position, flip):
     cache, key = Cache(tmp_path_factory.mktemp("cache")), make_key("test", 1)
     cache.put(key, Stored({"x": np.arange(20.0)}, Records(["note"], [("loss", 0.5, 1)], {"figure": b"png"})))
-    (path,) = cache.folder.rglob("*.npz")
+    (path,) = cache.folder.rglob("*.entry")
     content = bytearray(path.read_bytes())
     content[position % len(content)] ^= flip
     path.write_bytes(content)
@@ -122,22 +124,35 @@ def test_a_flipped_byte_never_gives_a_wrong_value(tmp_path_factory, position, fl
     assert stored is None or (stored.arrays["x"].tolist(), stored.records.notes) == (list(range(20)), ["note"])
 
 
-def test_a_pickle_in_the_cache_is_not_loaded(tmp_path):
-    class Trap:
-        def __reduce__(self):
-            return (tmp_path / "ran").touch, ()
+@given(
+    hnp.arrays(hnp.scalar_dtypes() | hnp.unicode_string_dtypes(), hnp.array_shapes(min_dims=0, min_side=0, max_side=3)),
+    st.sampled_from([np.asarray, np.transpose, np.flip]),
+)
+def test_any_plain_array_comes_back_as_it_was(tmp_path_factory, array, view):
+    cache, key, array = Cache(tmp_path_factory.mktemp("cache")), make_key("test", 1), np.asarray(view(array))
+    cache.put(key, Stored({"x": array, "after": np.arange(3)}))
+    found = cache.get(key).arrays
+    assert (found["x"].dtype, found["x"].shape, found["x"].tobytes()) == (array.dtype, array.shape, array.tobytes())
+    assert (found["after"].tolist(), found["x"].flags.writeable) == ([0, 1, 2], True)
 
+
+def test_the_cache_neither_writes_nor_reads_objects(tmp_path):
     cache, key = Cache(tmp_path), make_key("test", 1)
-    cache.put(key, Stored({"x": np.zeros(1)}))
-    np.savez(next(tmp_path.rglob("*.npz")), x=np.array([Trap()]))
-    assert cache.get(key) is None
-    assert not (tmp_path / "ran").exists()
+    with pytest.raises(ValueError, match="holds objects"):
+        cache.put(key, Stored({"x": np.array([print])}))
+    cache.put(key, Stored({"x": np.ones(1)}))
+    (path,) = (file for file in tmp_path.rglob("*") if file.is_file())
+    line, end, content = path.read_bytes()[8:].partition(b"\n")
+    for kind, readable in ((b'"<i8"', True), (b'"|O"', False)):
+        forged = line.replace(b'"<f8"', kind) + end
+        path.write_bytes(b"%08x" % zlib.crc32(forged) + forged + content)
+        assert (cache.get(key) is not None) == readable
 
 
 def test_the_cache_is_shown_and_pruned_by_stage_and_age(cli, run, tmp_path):
     results = run(experiment(TINY, p=BI_WOOF), "out")
     (tmp_path / "out" / "cache" / "flow" / "mine.txt").write_text("not the cache's")
-    flows = list((tmp_path / "out" / "cache" / "flow").glob("*/*.npz"))
+    flows = list((tmp_path / "out" / "cache" / "flow").glob("*/*.entry"))
     assert re.search(r"flow +24 ", cli("cache", "--out", "out").output)
     os.utime(flows[0], (0, 0))
     assert "Deleted: 1 file" in cli("cache", "prune", "--out", "out", "--older-than", 30).output
@@ -148,15 +163,15 @@ def test_the_cache_is_shown_and_pruned_by_stage_and_age(cli, run, tmp_path):
 
 
 def test_a_full_disk_is_named_and_a_rerun_resumes(run, monkeypatch, tmp_path):
-    written, write = [], Path.write_bytes
+    written, write = [], store.write_entry
 
-    def fill(path, content):
+    def fill(*arguments):
         if len(written) > 30:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        written.append(write(path, content))
+        written.append(write(*arguments))
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", fill)
+        patch.setattr(store, "write_entry", fill)
         with pytest.raises(merbench.InputError, match="No space left on device"):
             run(experiment(TINY, p=BI_WOOF), "out")
     flows = len(entries(tmp_path / "out", "flow"))

@@ -176,4 +176,4 @@ def test_scores_that_do_not_work_cost_a_row_nothing_but_its_ensembles(run, table
 def test_an_ensemble_shares_the_fits_of_a_member_that_keeps_its_models(run, table, tmp_path):
     members = {name: own | {"keep": ["models", "embeddings"]} for name, own in MEMBERS.items()}
     run(experiment(table, **members, both={"ensemble": ["soft", "near"], "keep": ["models"]}), "out")
-    assert len(list((tmp_path / "out").glob("cache/fold/*/*.npz"))) == 2 * 6
+    assert len(list((tmp_path / "out").glob("cache/fold/*/*.entry"))) == 2 * 6

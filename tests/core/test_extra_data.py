@@ -81,7 +81,7 @@ def test_a_fold_gets_the_extra_clips_of_all_but_its_test_people(run, plugin, tmp
             assert set(codes) == set(range(len(set(truth))))
         assert classes == [f"{'other-' * (what == 'pretrain')}{name}" for name in "abc"]
     # Only s3 is in the pretraining data too, so all folds and inner folds share two pretrainings.
-    assert len(list((tmp_path / "out").glob("cache/pretraining/*/*.npz"))) == 2
+    assert len(list((tmp_path / "out").glob("cache/pretraining/*/*.entry"))) == 2
     assert results.run["trained_only"]["loso"]
 
 

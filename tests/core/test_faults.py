@@ -144,7 +144,7 @@ def test_an_interrupted_run_resumes_with_the_same_predictions(run, slow_experime
     arguments = [*slow_experiment, "--out", out, "--jobs", 2]
     (slowly := out.with_name("slowly")).touch()
     process = subprocess.Popen(command(*arguments), stderr=subprocess.PIPE, text=True)
-    while not list(out.glob("cache/fold/*/*.npz")):
+    while not list(out.glob("cache/fold/*/*.entry")):
         assert process.poll() is None
         time.sleep(0.05)
     process.send_signal(getattr(signal, how))
@@ -152,7 +152,7 @@ def test_an_interrupted_run_resumes_with_the_same_predictions(run, slow_experime
     errors = process.communicate(timeout=60)[1]
     if how == "SIGINT":
         assert (process.returncode, "Traceback" in errors) == (130, False)
-    finished = {path: path.stat().st_mtime_ns for path in out.glob("cache/fold/*/*.npz")}
+    finished = {path: path.stat().st_mtime_ns for path in out.glob("cache/fold/*/*.entry")}
     assert len(finished) < 12
     slowly.unlink()
 

@@ -66,7 +66,7 @@ def test_vectors_are_joined_with_equal_variance_on_the_training_side(run, tmp_pa
     dataset, tables, y, subjects = two_tables(tmp_path)
     pipeline = {"inputs": {"a": {}, "b": {"view": "second", "weight": 0.5}}, "classifier": "knn"}
     results = run(experiment(dataset, p=pipeline | {"keep": ["embeddings"]}))
-    for subject, file in zip(np.unique(subjects), sorted(results.folder.glob("embeddings/p/*.npz")), strict=True):
+    for subject, file in zip(np.unique(subjects), sorted(results.folder.glob("embeddings/p/*.entry")), strict=True):
         test = subjects == subject
         X = np.hstack(
             [w * own / np.sqrt(own[~test].var(axis=0).sum()) for own, w in zip(tables, (1, 0.5), strict=True)]
@@ -123,8 +123,8 @@ def test_inputs_are_swept_and_tuned_and_share_their_flow(run, tmp_path):
     }
     alone = BI_WOOF | {"tune": {"features.blocks": [2, 3]}}
     results = run(experiment(TINY, p=pipeline, alone=alone), "out")
-    assert len(list((tmp_path / "out" / "cache").glob("flow/*/*.npz"))) == 24
-    assert len(list((tmp_path / "out" / "cache").glob("features/*/*.npz"))) == 3 * 24
+    assert len(list((tmp_path / "out" / "cache").glob("flow/*/*.entry"))) == 24
+    assert len(list((tmp_path / "out" / "cache").glob("features/*/*.entry"))) == 3 * 24
     scores = results.predictions.groupby("variant")["score_negative"].agg(tuple)
     assert scores["inputs.b=none, inputs.b.weight=2"] == scores["default"] != scores["inputs.b=keep, inputs.b.weight=1"]
     assert scores["inputs.b=keep, inputs.b.weight=1"] != scores["inputs.b=keep, inputs.b.weight=2"]
@@ -191,7 +191,7 @@ def test_bad_inputs_are_refused_before_the_run(run, tmp_path, change, expected):
         with pytest.raises(merbench.InputError) as raised:
             attempt()
         assert expected in str(raised.value)
-    assert len(list((tmp_path / "out").glob("cache/features/*/*.npz"))) <= 2
+    assert len(list((tmp_path / "out").glob("cache/features/*/*.entry"))) <= 2
 
 
 def test_a_view_must_have_the_same_clips_and_no_copies_of_them(run, tmp_path):

@@ -133,7 +133,7 @@ def counts(results):
 
 
 def entries(results, stage):
-    return len(list((results.folder.parent / "cache" / stage).glob("*/*.npz")))
+    return len(list((results.folder.parent / "cache" / stage).glob("*/*.entry")))
 
 
 def test_a_spotter_learns_from_the_other_subjects_and_answers_on_the_scale_of_times(spot):

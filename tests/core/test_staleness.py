@@ -31,7 +31,7 @@ def spec(tmp_path):
 
 
 def computed(tmp_path):
-    return {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/cache/f[oe]*/*/*.npz")}
+    return {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/cache/f[oe]*/*/*.entry")}
 
 
 def write(name, text):

@@ -1,29 +1,27 @@
-"""The content-addressed cache: one ``.npz`` file of plain arrays for each result."""
+"""The content-addressed cache: one file of plain arrays for each result."""
 
-import io
 import json
 import re
 import shutil
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from merbench.core.cache.dependencies import Dependency
+from merbench.core.cache.entries import read_entry, write_entry
 from merbench.core.cache.keys import digest, make_key
 from merbench.core.data.clips import Array
 from merbench.core.data.context import Records
 from merbench.core.data.errors import InputError
-from merbench.core.data.storage import replacing, write_whole
+from merbench.core.data.storage import streaming, write_whole
 
 MAX_RECORDS = 16
-# A smaller entry is quicker to put together in memory, and a larger one would be held twice.
-_STREAM_FROM_BYTES = 2**24
 
 
 @dataclass
@@ -89,11 +87,17 @@ class Cache:
         stored = self._read(key, arrays=False)
         return stored is not None and all(_holds(self, record) for record in stored.records.used)
 
+    def finder(self) -> Callable[[str], bool]:
+        """Give `has` for very many keys. It lists the entries once, and sees none that is written later."""
+        listed = {f"{stage}/{file.parent.name}{file.stem}" for stage, file in self.files() if file.suffix == ".entry"}
+        check = cache(self.has)
+        return lambda key: key in listed and check(key)
+
     def expect(self, key: str) -> Stored:
         """An entry that a job of this run has checked or written, perhaps on another machine."""
         if (stored := self._read(key)) is None:
             # A network file system remembers that a file was missing, until its folders are read again.
-            for folder in reversed(self._path(key).parents[:3]):
+            for folder in reversed(Path(self._path(key)).parents[:3]):
                 with suppress(OSError):
                     list(folder.iterdir())
             if (stored := self._read(key)) is None:
@@ -126,9 +130,9 @@ class Cache:
         return _dependencies(self, record)
 
     def files(self) -> Iterator[tuple[str, Path]]:
-        """(stage, file) of each entry, and of each that a killed run left half written. Nothing else is the cache's."""
+        """(stage, file) of each entry, with those that are half written or of an earlier release's format."""
         for file in self.folder.glob("*/[0-9a-f][0-9a-f]/*"):
-            if re.fullmatch(r"[0-9a-f]{30}\.npz|\.[0-9a-f]{32}\.part", file.name):
+            if re.fullmatch(r"[0-9a-f]{30}\.(entry|npz)|\.[0-9a-f]{32}\.part", file.name):
                 yield file.parents[1].name, file
 
     def put(self, key: str, stored: Stored) -> None:
@@ -147,39 +151,35 @@ class Cache:
             "used": sorted(records.used),
             "random": records.random,
         }
-        blobs = {"header": json.dumps(header).encode()} | {f"figure {i}": png for i, png in enumerate(figures.values())}
-        arrays = stored.arrays | {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()}
-        if sum(array.nbytes for array in arrays.values()) > _STREAM_FROM_BYTES:
-            with replacing(self._path(key)) as temporary, temporary.open("wb") as stream:
-                np.savez(stream, allow_pickle=False, **arrays)
-        else:
-            np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
-            write_whole(self._path(key), content.getbuffer())
+        pictures = {f"figure {i}": np.frombuffer(png, np.uint8) for i, png in enumerate(figures.values())}
+        with streaming(self._path(key)) as stream:
+            write_entry(stream, header, stored.arrays | pictures)
 
     def _read(self, key: str, *, arrays: bool = True) -> Stored | None:
         try:
-            with self._path(key).open("rb") as file, np.load(file, allow_pickle=False) as archive:
-                header = json.loads(archive["header"].tobytes())
-                if header["key"] != key:
-                    return None
-                records = Records(header["notes"], used=set(header["used"]), random=header["random"])
-                if not arrays:
-                    return Stored({}, records)
-                records.metrics = [(name, value, step) for name, value, step in header["metrics"]]
-                records.choices = header["choices"]
-                for i, name in enumerate(header["figures"]):
-                    figures = records.private_figures if name in header["private"] else records.figures
-                    figures[name] = archive[f"figure {i}"].tobytes()
-                return Stored({name: archive[name] for name in header["arrays"]}, records)
-        except Exception:  # The zip format's checksums catch damage, which can then surface as almost any error.
+            with open(self._path(key), "rb") as stream:  # noqa: PTH123
+                header, found = read_entry(stream, arrays=arrays)
+            if header["key"] != key:
+                return None
+            records = Records(header["notes"], used=set(header["used"]), random=header["random"])
+            if not arrays:
+                return Stored({}, records)
+            records.metrics = [(name, value, step) for name, value, step in header["metrics"]]
+            records.choices = header["choices"]
+            for i, name in enumerate(header["figures"]):
+                figures = records.private_figures if name in header["private"] else records.figures
+                figures[name] = found[f"figure {i}"].tobytes()
+            return Stored({name: found[name] for name in header["arrays"]}, records)
+        except (OSError, ValueError, TypeError, KeyError):
             return None
 
     def _state(self, used: Dependency) -> str:
         return self.run if used.kind == "run" else dict(self.renewed).get(digest(used.name), "")
 
-    def _path(self, key: str) -> Path:
+    def _path(self, key: str) -> str:
+        """As text, since making a `Path` takes longer than reading a small entry."""
         stage, name = key.split("/")
-        return self.folder / f"{stage}/{name[:2]}/{name[2:]}.npz"
+        return f"{self.folder}/{stage}/{name[:2]}/{name[2:]}.entry"
 
 
 @lru_cache(maxsize=4096)

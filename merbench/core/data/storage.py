@@ -1,12 +1,14 @@
 """Writing files so that a crash, or a second run, never leaves half of one."""
 
 import errno
+import os
 import re
 import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from merbench.core.data.errors import InputError
 
@@ -16,7 +18,7 @@ _held: set[tuple[int, Path]] = set()
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: Path | str) -> Iterator[None]:
     """Turn the system's refusal to write there into a message."""
     try:
         yield
@@ -38,6 +40,24 @@ def replacing(path: Path) -> Iterator[Path]:
     except BaseException:
         with suppress(OSError):
             temporary.unlink()
+        raise
+
+
+@contextmanager
+def streaming(path: str) -> Iterator[IO[bytes]]:
+    """As `replacing`, with the file opened. It is lean, for the cache's many thousands of small files."""
+    folder = os.path.dirname(path)  # noqa: PTH120
+    temporary = f"{folder}/.{os.urandom(16).hex()}.part"
+    try:
+        with writing(path):
+            if not os.path.isdir(folder):  # noqa: PTH112
+                Path(folder).mkdir(parents=True, exist_ok=True)
+            with open(temporary, "wb") as stream:  # noqa: PTH123
+                yield stream
+            os.replace(temporary, path)  # noqa: PTH105
+    except BaseException:
+        with suppress(OSError):
+            Path(temporary).unlink()
         raise
 
 
