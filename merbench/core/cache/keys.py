@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,6 +19,13 @@ def digest(*parts: object) -> str:
 def make_key(stage: str, *parts: object) -> str:
     """Make a cache key, ``STAGE/DIGEST``."""
     return f"{stage}/{digest(*parts)}"
+
+
+def make_keys(stage: str, common: object, columns: Sequence[Sequence[str]]) -> list[str]:
+    """Make a cache key from what is `common` and from each row of some `columns` of other keys."""
+    start = json.dumps(common)
+    texts = ["\n".join(row) for row in zip(*columns, strict=True)] if len(columns) != 1 else columns[0]
+    return [f"{stage}/{hashlib.sha256((start + text).encode()).hexdigest()[:32]}" for text in texts]
 
 
 def stamp_of(path: str | Path) -> Stamp | None:

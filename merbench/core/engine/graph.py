@@ -1,6 +1,8 @@
 """Compiles a pipeline to its graph of nodes. The graph is the same for every clip, fold and seed."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from merbench.core.engine.nodes.augmenting import Augment, ExtractExtra, WithMirrorImages
 from merbench.core.engine.nodes.each_label import AllLabels, ClassifyOneLabel, OneLabel, Threshold
@@ -20,6 +22,7 @@ from merbench.core.engine.nodes.per_clip import (
 from merbench.core.engine.nodes.per_fold import FoldNode, Gather
 from merbench.core.engine.nodes.predicting import AdaptersAnswer, Classify, Pretrain
 from merbench.core.engine.nodes.transforming import Adapt, FitFeatures, Project, Regions
+from merbench.core.engine.stacks import matrix_of
 from merbench.core.experiment.pipeline import Input, Pipeline
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import AdapterTraits, ClassifierTraits
@@ -115,6 +118,19 @@ class Compiler:
 
     def rows(self, pipeline: Pipeline) -> FoldNode:
         """Give the node of what the classifier gets. Without one, inputs stay apart unless an adapter follows."""
+        classifier = pipeline.classifier and (pipeline.classifier.name, pipeline.classifier.traits)
+        if (
+            rows := self._known.get(memo := (pipeline.inputs, pipeline.augmenter, pipeline.adapter, classifier))
+        ) is None:
+            rows = self._known[memo] = self._rows(pipeline)
+        return rows
+
+    @cached_property
+    def _known(self) -> dict[Hashable, FoldNode]:
+        """The rows of a sweep over a classifier's parameters share all the nodes before it."""
+        return {}
+
+    def _rows(self, pipeline: Pipeline) -> FoldNode:
         inputs, classifier = pipeline.inputs, pipeline.classifier
         nodes = tuple(self.input(pipeline, position) for position in range(len(inputs)))
         names, weights = tuple(part.key for part in inputs), tuple(part.weight for part in inputs)
@@ -197,7 +213,9 @@ class Compiler:
             return replace(node, inputs=(replace(gather, pairwise=pipeline.classifier),))
         if isinstance(node, Gather):
             reads = traits.reads_features or self.embeds or bool(traits.scorer and not traits.scorer_takes_pairwise)
-            return replace(node, pairwise=pipeline.classifier, blank=not reads)
+            if (memo := (node, reads, matrix_of(pipeline.classifier))) not in self._known:
+                self._known[memo] = replace(node, pairwise=pipeline.classifier, blank=not reads)
+            return self._known[memo]
         return node
 
     def _place(self, name: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from merbench.core.cache.keys import digest, file_digest, make_key
+from merbench.core.cache.keys import digest, file_digest, make_key, make_keys
 from merbench.core.cache.libraries import library_digest
 from merbench.core.data.clips import Array
 from merbench.core.data.devices import Device
@@ -22,7 +22,7 @@ from merbench.core.engine.nodes.per_clip import ClipNode, ClipSource
 from merbench.core.engine.nodes.per_fold import FoldNode, Gather
 from merbench.core.engine.nodes.recognising import Recognise
 from merbench.core.engine.nodes.spotting import GatherVideos
-from merbench.core.engine.stacks import PairwiseJob, Stack
+from merbench.core.engine.stacks import PairwiseJob, Rows, Stack
 from merbench.core.engine.video_graph import intervals_of, spotting_graph
 from merbench.core.engine.video_rows import VideoRows
 from merbench.core.experiment.folds import Split
@@ -58,6 +58,23 @@ class ClipPlan:
     reports: bool
 
 
+@dataclass(eq=False, slots=True)
+class FoldKeys:
+    """The key of one node's job in each of several `folds`. `plan` and `pairwise` are what a `Gather` reads."""
+
+    keys: list[str]
+    node: FoldNode
+    inputs: tuple[FoldKeys, ...]
+    folds: tuple[FoldRows, ...]
+    seed: int
+    plan: ClipPlan | None = None
+    pairwise: PairwiseJob | None = None
+
+    def walk(self) -> list[FoldKeys]:
+        """List those of all the nodes that it reads, and then itself."""
+        return [*(keys for own in self.inputs for keys in own.walk()), self]
+
+
 class Planner:
     """Binds graphs to a study's clips, folds and seeds."""
 
@@ -84,6 +101,9 @@ class Planner:
         self._plans: dict[tuple[str, str, int | None], ClipPlan] = {}
         self._by_stack: dict[str, ClipPlan] = {}
         self._rows: dict[Hashable, FoldRows] = {}
+        self._folds: dict[tuple[Split, ...], tuple[FoldRows, ...]] = {}
+        self._shared: dict[tuple[FoldNode, tuple[FoldRows, ...], int], FoldKeys] = {}
+        self._compilers: dict[frozenset[str], Compiler] = {}
         self._members: dict[tuple[str, FoldRows], str] = {}
 
     @property
@@ -94,12 +114,19 @@ class Planner:
 
     def graph(self, pipeline: Pipeline, keep: frozenset[str] = frozenset()) -> FoldNode:
         """Give the node of a pipeline's predictions, with what is to be kept beside them."""
-        if isinstance(target := self.study.target, Intervals) and (pipeline, keep) not in self._graphs:
-            self._graphs[pipeline, keep] = spotting_graph(pipeline, target, saved="models" in keep)
-        if (pipeline, keep) not in self._graphs:
-            compiler = replace(self.compiler, saved_as="" if "models" in keep else None, embeds="embeddings" in keep)
-            self._graphs[pipeline, keep] = compiler.predictions(pipeline)
-        return self._graphs[pipeline, keep]
+        if (graph := self._graphs.get((pipeline, keep))) is None:
+            if isinstance(target := self.study.target, Intervals):
+                graph = spotting_graph(pipeline, target, saved="models" in keep)
+            else:
+                graph = self._compiler_that_keeps(keep).predictions(pipeline)
+            self._graphs[pipeline, keep] = graph
+        return graph
+
+    def _compiler_that_keeps(self, keep: frozenset[str]) -> Compiler:
+        if keep not in self._compilers:
+            saved_as = "" if "models" in keep else None
+            self._compilers[keep] = replace(self.compiler, saved_as=saved_as, embeds="embeddings" in keep)
+        return self._compilers[keep]
 
     def measured(self, pipeline: Pipeline) -> tuple[ClipNode, str]:
         """Give the node whose results a protocol measures itself, and its view."""
@@ -155,6 +182,12 @@ class Planner:
         stacks = (own.stack for own in job.walk() if isinstance(own.node, Gather) and own.node.cached)
         return [self._by_stack[stack.key] for stack in stacks if stack] + self._event_plans(job.node, job.seed)
 
+    def read_by(self, keys: FoldKeys) -> list[ClipPlan]:
+        """List the clips' results that one node reads itself."""
+        if keys.plan and isinstance(keys.node, Gather) and keys.node.cached:
+            return [keys.plan]
+        return self._event_plans(keys.node, keys.seed)
+
     def _event_plans(self, node: FoldNode, seed: int) -> list[ClipPlan]:
         """Nearly every fold trains on each annotated event, so those are computed first, and once."""
         if not isinstance(node, Recognise):
@@ -163,25 +196,42 @@ class Planner:
 
     def fold_job(self, node: FoldNode, split: Split, seed: int) -> FoldJob:
         """Give a node's job in one fold."""
-        return self._job(node, self.fold_rows(split), seed)
+        return self.job_of(self.fold_keys(node, (split,), seed), 0)
 
-    def _job(self, node: FoldNode, fold: FoldRows, seed: int) -> FoldJob:
-        fold = node.rows_in(fold)
-        if isinstance(node, GatherVideos):
-            plan = self.clip_plan(node.source, node.view, seed)
-            rows = VideoRows(**vars(plan.stack), jobs=() if node.cached else tuple(plan.jobs), salt=self._salt)
-            return FoldJob(self._members_key(plan.stack, fold), node, (), fold, seed, rows)
+    def fold_keys(self, node: FoldNode, splits: tuple[Split, ...], seed: int) -> FoldKeys:
+        """Give the keys of a node's jobs in several folds. That is much quicker than making the jobs."""
+        if splits not in self._folds:
+            self._folds[splits] = tuple(map(self.fold_rows, splits))
+        return self._keys(node, self._folds[splits], seed)
+
+    def job_of(self, keys: FoldKeys, position: int) -> FoldJob:
+        """Give the job behind one of those keys."""
+        inputs = tuple(self.job_of(own, position) for own in keys.inputs)
+        rows: Rows | None = keys.plan.stack if keys.plan else None
+        if isinstance(keys.node, GatherVideos) and keys.plan:
+            jobs = () if keys.node.cached else tuple(keys.plan.jobs)
+            rows = VideoRows(**vars(keys.plan.stack), jobs=jobs, salt=self._salt)
+        return FoldJob(keys.keys[position], keys.node, inputs, keys.folds[position], keys.seed, rows, keys.pairwise)
+
+    def _keys(self, node: FoldNode, folds: tuple[FoldRows, ...], seed: int) -> FoldKeys:
+        """Many rows share the nodes before a stored one, so those are remembered."""
+        if node.stored:
+            return self._new_keys(node, node.rows_in(folds), seed)
+        if (keys := self._shared.get((node, folds, seed))) is None:
+            keys = self._shared[node, folds, seed] = self._new_keys(node, node.rows_in(folds), seed)
+        return keys
+
+    def _new_keys(self, node: FoldNode, folds: tuple[FoldRows, ...], seed: int) -> FoldKeys:
         if isinstance(node, Gather):
-            stack = self.clip_plan(node.source, node.view, seed).stack
-            pairwise = PairwiseJob.of(stack, node.pairwise) if node.pairwise else None
-            key = self._members_key(stack, fold)
-            return FoldJob(
-                f"{key} {pairwise.key} {node.blank}" if pairwise else key, node, (), fold, seed, stack, pairwise
-            )
-        inputs = tuple(self._job(own, fold, seed) for own in node.inputs)
+            plan = self.clip_plan(node.source, node.view, seed)
+            pairwise = PairwiseJob.of(plan.stack, node.pairwise) if node.pairwise else None
+            suffix = f" {pairwise.key} {node.blank}" if pairwise else ""
+            keys = [self._members_key(plan.stack, fold) + suffix for fold in folds]
+            return FoldKeys(keys, node, (), folds, seed, plan, pairwise)
+        inputs = tuple([self._keys(own, folds, seed) for own in node.inputs])
         stages = [stage.key_for(seed, self._device) for stage in node.own_stages()]
-        key = make_key(node.label, type(node).__name__, [job.key for job in inputs], stages, node.settings())
-        return FoldJob(key, node, inputs, fold, seed)
+        keys = make_keys(node.label, [type(node).__name__, stages, node.settings()], [own.keys for own in inputs])
+        return FoldKeys(keys, node, inputs, folds, seed)
 
     def _members_key(self, stack: Stack, fold: FoldRows) -> str:
         """Stands for the fold's own clips alone, so that other clips in the experiment change no key."""

@@ -96,6 +96,13 @@ class Stack:
         return stacked, workspace.cache.joined(entry.records for entry in entries)
 
 
+def matrix_of(classifier: Stage[ClassifierTraits]) -> tuple[str, str | None]:
+    """Give what is equal for two classifiers whose pairwise matrices are."""
+    # Only for a built-in method is it certain that the name says all that the matrix depends on.
+    method = classifier.code.digest if classifier.provider == BUILT_IN else classifier.key
+    return method, classifier.traits.pairwise_name
+
+
 @dataclass(frozen=True)
 class PairwiseJob:
     """A classifier's pairwise matrix over all clips, which every fold and every value of C then slices."""
@@ -106,10 +113,7 @@ class PairwiseJob:
 
     @classmethod
     def of(cls, features: Stack, classifier: Stage[ClassifierTraits]) -> PairwiseJob:
-        # Only for a built-in method is it certain that the name says all that the matrix depends on.
-        method = classifier.code.digest if classifier.provider == BUILT_IN else classifier.key
-        key = make_key("pairwise", features.key, method, classifier.traits.pairwise_name)
-        return cls(key, features, classifier)
+        return cls(make_key("pairwise", features.key, matrix_of(classifier)), features, classifier)
 
     @property
     def group(self) -> str:

@@ -1,6 +1,8 @@
 """Chooses one point of a ``tune`` grid for each fold, and gives the jobs that follow from the choices."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from itertools import compress, product
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from merbench.core.data.clips import Array
 from merbench.core.engine.fold_jobs import FoldJob
 from merbench.core.engine.nodes.per_fold import FoldNode
 from merbench.core.engine.nodes.predicting import MeanScores
-from merbench.core.engine.planner import Planner
+from merbench.core.engine.planner import FoldKeys, Planner
 from merbench.core.experiment.folds import Split
 from merbench.core.experiment.pipeline import Pipeline
 from merbench.core.experiment.study import Row
@@ -81,11 +83,38 @@ class Selection:
 
     def guess(self, row: Row, is_cached: Callable[[str], bool]) -> None:
         """Stand in for a row's choices, without any trial. A point that was fitted before is the likely one."""
-        variant = row.variant
+        variant, splits = row.variant, row.task.splits
         for seed in self._study.experiment.seeds if len(variant.grid) > 1 else ():
-            for split in row.task.splits:
-                cached = (point for point in variant.grid if is_cached(self.job(variant, point, split, seed).key))
-                self._chosen[variant, split, seed] = next(cached, next(iter(variant.grid)))
+            chosen = dict.fromkeys(splits, next(iter(variant.grid)))
+            for point in reversed(variant.grid):
+                for graph, own in self._graphs(variant, point, splits, seed):
+                    found = map(is_cached, self._planner.fold_keys(graph, own, seed).keys)
+                    chosen |= dict.fromkeys(compress(own, found), point)
+            self._chosen |= {(variant, split, seed): point for split, point in chosen.items()}
+
+    def all_keys(self, row: Row) -> Iterator[FoldKeys]:
+        """Give the keys of a row's `final_jobs` and its `trial_jobs`, for a dry run."""
+        variant, splits = row.variant, row.task.splits
+        for seed in self._study.experiment.seeds:
+            for together in [splits] if len(variant.grid) == 1 else [(split,) for split in splits]:
+                point = self.point(variant, together[0], seed)
+                for graph, own in self._graphs(variant, point, together, seed, variant.keep):
+                    yield self._planner.fold_keys(graph, own, seed)
+        if variant.rule != "fixed":
+            evidence = cache(partial(self._evidence, variant))
+            for seed, point in product(self._study.experiment.seeds, variant.grid):
+                for graph, own in self._graphs(variant, point, splits, seed):
+                    yield self._planner.fold_keys(graph, evidence(own), seed)
+
+    def _graphs(
+        self, variant: Variant, point: str, splits: tuple[Split, ...], seed: int, keep: frozenset[str] | None = None
+    ) -> list[tuple[FoldNode, tuple[Split, ...]]]:
+        """A pipeline has one graph for all the splits. An ensemble's members may have chosen otherwise in each."""
+        groups = [splits] if isinstance(variant.grid[point], Pipeline) else [(split,) for split in splits]
+        return [(self.graph(variant, point, own[0], seed, keep), own) for own in groups]
+
+    def _evidence(self, variant: Variant, splits: tuple[Split, ...]) -> tuple[Split, ...]:
+        return tuple(seen for split in splits for seen in self._study.evidence(variant, split))
 
     def _trials(self, variant: Variant, point: str, split: Split, seed: int) -> list[tuple[FoldJob, Split]]:
         if not (evidence := self._study.evidence(variant, split)):

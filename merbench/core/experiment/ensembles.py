@@ -19,10 +19,10 @@ def with_ensembles(tables: Sequence[VariantTable], plain: Mapping[VariantTable, 
     found: dict[str, list[Variant]] = {own.pipeline: [] for own in tables}
     ensembles = defaultdict(list)
     for own in tables:
-        if own.table.is_ensemble:
-            ensembles[own.pipeline].append((own, member_lists(own)))
-        else:
+        if own in plain:
             found[own.pipeline].append(plain[own])
+        else:
+            ensembles[own.pipeline].append((own, member_lists(own)))
     needs = {
         name: {m for _, grid in own for listed in grid.values() for m in listed} for name, own in ensembles.items()
     }

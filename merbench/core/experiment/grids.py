@@ -155,6 +155,8 @@ def name_of(point: Point) -> str:
 
 
 def text_of(value: Any) -> str:
+    if type(value) in (int, float, str):
+        return str(value)
     if isinstance(value, Mapping):
         options = name_of({key: item for key, item in value.items() if key != "use"})
         return value.get("use", "") + (f"({options})" if options else "")

@@ -30,7 +30,7 @@ def check_needs(variants: Iterable[Variant], data: Corpus, views: Mapping[str, S
 
     for variant in variants:
         for pipeline in (point for point in variant.grid.values() if isinstance(point, Pipeline)):
-            for part in pipeline.inputs:
+            for part in pipeline.inputs if any(stage.traits.needs for stage in pipeline.stages()) else ():
                 # What an adapter makes of the features can't be foreseen.
                 provided = {"non-negative"} if pipeline.adapter or part.adapter else set()
                 whole = pipeline.spotting.slots() if pipeline.spotting else {}

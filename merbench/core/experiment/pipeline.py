@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from merbench.core.experiment.choices import SLOTS
@@ -96,6 +97,10 @@ class Input:
         }
         return {slot: stages for slot, stages in slots.items() if stages}
 
+    @cached_property
+    def stages(self) -> tuple[Stage[Traits], ...]:
+        return tuple(stage for stages in self.slots().values() for stage in stages)
+
     def details(self) -> dict[str, Any]:
         """Its keys that name no method, unless they have their defaults."""
         given = {"view": self.view, "span": self.span, "weight": self.weight if self.weight != 1 else None}
@@ -128,8 +133,8 @@ class Pipeline:
         return {slot: stages for slot, stages in slots.items() if stages}
 
     def stages(self) -> list[Stage[Traits]]:
-        parts = [*(part.slots() for part in (self.spotting, *self.inputs) if part), self.slots()]
-        return [stage for slots in parts for stages in slots.values() for stage in stages]
+        of_inputs = [stage for part in (self.spotting, *self.inputs) if part for stage in part.stages]
+        return [*of_inputs, *self.augmenter, *self.adapter, *_listed(self.classifier)]
 
     def pipelines(self) -> Iterator[Pipeline]:
         """Itself. An ensemble gives those of its members."""

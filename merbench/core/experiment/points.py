@@ -62,7 +62,7 @@ def _with_value(
         raise InputError(f'no stage "{key}". {suggest(key, known)}')
     if not path:
         return table.model_copy(update={key: dict(type(table).parse({key: value}))[key]})
-    steps = list(dict(stages)[key]) if key in SLOTS else []
+    steps = list(getattr(stages, key)) if key in SLOTS else []
     if not steps or len(path) > 2:
         raise InputError("write STAGE.PARAMETER or STAGE.METHOD.PARAMETER, for a stage that is there")
     # One key of a parameter that is a table, as in "classifier.validation.patience".

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from merbench.core.cache.fingerprints import Fingerprinter
@@ -27,12 +27,17 @@ class Resolver:
     def __init__(self, experiment: Experiment, registry: Registry, prints: Fingerprinter) -> None:
         self.experiment, self.registry, self.prints = experiment, registry, prints
         self._stages: dict[tuple[str, str], Stage[Any] | MethodError] = {}
+        self._find = cache(registry.find)
+        # By the id of a pipeline's table, which the experiment keeps alive.
+        self._tuned: dict[int, dict[str, Point]] = {}
+        self._rows: dict[tuple[int, str], Pipeline] = {}
+        self._classifiers: dict[tuple[int, str], tuple[Stage[Any], ...]] = {}
 
     def stage(self, kind: str, choice: Choice) -> Stage[Any]:
         """Raise `InputError` for a wrong name or parameter, and `MethodError` for a broken plugin."""
         key = (kind, repr(choice))
         if key not in self._stages:
-            entry = self.registry.find(kind, choice.use)
+            entry = self._find(kind, choice.use)
             try:
                 self._stages[key] = Stage.configure(
                     entry,
@@ -66,9 +71,10 @@ class Resolver:
     def variants(self) -> list[Variant]:
         """Configure every row's pipelines, in the order of the file."""
         tables, spots = self.experiment.variants, self.protocol.traits.overlap is not None
-        if spots and (ensemble := next((own for own in tables if own.table.is_ensemble), None)):
-            raise InputError(f"pipelines.{ensemble.pipeline}.ensemble: intervals have no mean. Remove this pipeline.")
-        return with_ensembles(tables, {own: self._variant(own) for own in tables if not own.table.is_ensemble})
+        ensembles = [name for name, table in self.experiment.pipelines.items() if table.is_ensemble]
+        if spots and ensembles:
+            raise InputError(f"pipelines.{ensembles[0]}.ensemble: intervals have no mean. Remove this pipeline.")
+        return with_ensembles(tables, {own: self._variant(own) for own in tables if own.pipeline not in ensembles})
 
     def _former_defaults(self, entry: Entry) -> dict[str, Any]:
         """What keeps a method as it was in the stored run that is being repeated."""
@@ -81,29 +87,41 @@ class Resolver:
         }
 
     def _variant(self, own: VariantTable) -> Variant:
-        table = own.table
-        variant = Variant(own.pipeline, own.name, own.rule, own.rule, {}, own.swept, table.tune.written)
-        with located(f"pipelines.{own.pipeline}.tune"):
-            points = table.tune.points()
+        table, variant = own.table, partial(Variant, own.pipeline, own.name, own.rule, own.rule)
+        if id(table) not in self._tuned:
+            with located(f"pipelines.{own.pipeline}.tune"):
+                self._tuned[id(table)] = table.tune.points()
         try:
+            points = self._tuned[id(table)]
             grid: dict[str, Any] = {name: self._pipeline(own, own.point | tuned) for name, tuned in points.items()}
         except MethodError as error:
-            return replace(variant, broken=error)
-        return replace(variant, grid=grid, keep=frozenset(table.keep))
+            return variant({}, own.swept, table.tune.written, broken=error)
+        return variant(grid, own.swept, table.tune.written, frozenset(table.keep))
 
     def _pipeline(self, own: VariantTable, point: Point) -> Pipeline:
-        where = f"pipelines.{own.pipeline}"
+        """A grid has few classifiers and few ways to make their rows, so each of those is resolved once."""
+        last = {key: value for key, value in point.items() if key.partition(".")[0] == "classifier"}
+        first = {key: value for key, value in point.items() if key not in last}
+        if (rows := self._rows.get(memo := (id(own.table), repr(first)))) is None:
+            rows = self._rows[memo] = self._without_classifier(own, first)
+        if (chosen := self._classifiers.get(memo := (id(own.table), repr(last)))) is None:
+            choices = self._applied(own, last).classifier
+            chosen = self._classifiers[memo] = self._steps(f"pipelines.{own.pipeline}", "classifier", choices)
+        classifier, inputs, adapter = chosen[0] if chosen else None, rows.inputs, rows.adapter
+        if len(inputs) > 1 and classifier and classifier.traits.consumes == "inputs":
+            # Nothing is joined then, so the pipeline's adapter works on each input.
+            inputs, adapter = tuple(replace(part, adapter=part.adapter + adapter) for part in inputs), ()
+        return Pipeline(inputs, rows.augmenter, adapter, classifier, rows.threshold, rows.spotting)
+
+    def _applied(self, own: VariantTable, point: Point) -> PipelineTable:
         searches = [key for key, search in (("sweep", own.table.sweep), ("tune", own.table.tune)) if search.keys]
-        with located(f"{where}.{'/'.join(searches)}"):
-            table = applied(own.table, point, self._parameter_names)
-        augmenter, adapter, classifier = (
-            self._steps(where, slot, choices)
-            for slot, choices in (
-                ("augmenter", table.augmenter),
-                ("adapter", table.adapter),
-                ("classifier", table.classifier),
-            )
-        )
+        with located(f"pipelines.{own.pipeline}.{'/'.join(searches)}"):
+            return applied(own.table, point, self._parameter_names)
+
+    def _without_classifier(self, own: VariantTable, point: Point) -> Pipeline:
+        where, table = f"pipelines.{own.pipeline}", self._applied(own, point)
+        augmenter = self._steps(where, "augmenter", table.augmenter)
+        adapter = self._steps(where, "adapter", table.adapter)
         spotting = None
         if self.protocol.traits.overlap is not None:
             whole = {slot: self._steps(where, slot, dict(table)[slot]) for slot in ON_WHOLE_VIDEOS}
@@ -114,12 +132,7 @@ class Resolver:
             inputs += self._inputs(where, name, given, table, exact_postflow=exact)
         if len({part.name for part in inputs}) < len(inputs):
             raise InputError(f"{where}.inputs: two of them have one name. Rename one.")
-        if len(inputs) > 1 and classifier and classifier[0].traits.consumes == "inputs":
-            # Nothing is joined then, so the pipeline's adapter works on each input.
-            inputs, adapter = [replace(part, adapter=part.adapter + adapter) for part in inputs], ()
-        return Pipeline(
-            tuple(inputs), augmenter, adapter, classifier[0] if classifier else None, table.threshold, spotting
-        )
+        return Pipeline(tuple(inputs), augmenter, adapter, None, table.threshold, spotting)
 
     def _inputs(
         self, where: str, name: str, given: InputTable, table: PipelineTable, *, exact_postflow: bool
@@ -154,4 +167,4 @@ class Resolver:
             return tuple(self.stage(SLOTS[slot], choice) for choice in choices)
 
     def _parameter_names(self, slot: str, choice: Choice) -> Collection[str]:
-        return parameters_of(self.registry.find(SLOTS[slot], choice.use).load())
+        return parameters_of(self._find(SLOTS[slot], choice.use).load())

@@ -16,41 +16,51 @@ Until = Literal["clips", "features", "predictions"]
 _CONTENT = {"clip": "frames", "flow": "flow", "features": "features"}
 
 
-def suited(
-    pipeline: Pipeline,
+def suited_inputs(
+    inputs: Iterable[Input],
     forms: Mapping[str, str],
     target: Target,
     postflow: Mapping[str, Sequence[Stage[PreprocessorTraits]]],
     until: Until,
-) -> Pipeline:
+) -> tuple[Input, ...]:
     """Give each input the steps that the data needs, and none that it only inherited and can't use.
 
     Parameters
     ----------
-    pipeline : Pipeline
+    inputs : iterable of Input
     forms : dict
         Where the data of each view enters.
     target : Target
     postflow : dict
         The steps that the datasets declare for each view.
     until : "clips", "features" or "predictions"
-        How far it must lead.
+        How far its pipeline must lead.
 
     Raises
     ------
     InputError
         It starts with the key at fault.
     """
-    inputs = []
-    for part in pipeline.inputs:
+    suited = []
+    for part in inputs:
         try:
             check_steps(part, forms)
-            inputs.append(_suited_input(part, forms[part.view], target, postflow[part.view], until))
+            suited.append(_suited_input(part, forms[part.view], target, postflow[part.view], until))
         except InputError as error:
             raise InputError(f"inputs.{part.name}.{error}" if part.name else str(error)) from None
-    pipeline = replace(pipeline, inputs=tuple(inputs))
+    return tuple(suited)
+
+
+def check_suits(
+    pipeline: Pipeline,
+    forms: Mapping[str, str],
+    target: Target,
+    postflow: Mapping[str, Sequence[Stage[PreprocessorTraits]]],
+    until: Until,
+) -> None:
+    """Refuse a pipeline whose other stages don't suit the data, the target or its `suited_inputs`."""
     if isinstance(target, MeasuredTarget):
-        others = {"inputs": inputs[0].name, "threshold": pipeline.threshold}
+        others = {"inputs": pipeline.inputs[0].name, "threshold": pipeline.threshold}
         if unused := [*pipeline.slots(), *(key for key, given in others.items() if given)]:
             raise InputError(f"{unused[0]}: this protocol scores {target.scored}. Remove this stage.")
     elif until == "predictions" and not (pipeline.classifier or pipeline.adapter):
@@ -59,7 +69,6 @@ def suited(
         _check_augmenters(pipeline, forms)
         _check_mirror(pipeline, postflow)
         _check_labels(pipeline, target, until)
-    return pipeline
 
 
 def check_keys_reach_an_input(table: PipelineTable, pipelines: Sequence[Pipeline]) -> None:

@@ -12,15 +12,16 @@ from merbench.core.experiment.extra_data import (
     check_pretraining,
 )
 from merbench.core.experiment.folds import Task
-from merbench.core.experiment.pipeline import Pipeline
+from merbench.core.experiment.pipeline import Input, Pipeline
 from merbench.core.experiment.reading import Experiment
 from merbench.core.experiment.resolver import Resolver
 from merbench.core.experiment.suitability import (
     Until,
     check_keys_reach_an_input,
     check_savable,
+    check_suits,
     check_takes_several_labels,
-    suited,
+    suited_inputs,
 )
 from merbench.core.experiment.variants import Variant, changed
 from merbench.core.experiment.video_checks import suited_to_videos
@@ -53,11 +54,19 @@ def suited_variants(
 
     apex_spotter = resolver.default("spotter") if isinstance(target, NamedIntervals) else None
 
+    # The rows of a sweep over a classifier have the very same inputs.
+    known: dict[int, tuple[Input, ...]] = {}
+
     def checked(variant: Variant, pipeline: Pipeline) -> Pipeline:
         try:
             if isinstance(target, Intervals):
                 return suited_to_videos(pipeline, forms, target, apex_spotter)
-            return suited(pipeline, forms, target, steps, until)
+            if (inputs := known.get(id(pipeline.inputs))) is None:
+                inputs = suited_inputs(pipeline.inputs, forms, target, steps, until)
+                known[id(pipeline.inputs)] = inputs = pipeline.inputs if inputs == pipeline.inputs else inputs
+            pipeline = pipeline if inputs is pipeline.inputs else replace(pipeline, inputs=inputs)
+            check_suits(pipeline, forms, target, steps, until)
+            return pipeline
         except InputError as error:
             raise InputError(f"pipelines.{variant.pipeline}.{error}") from None
 
@@ -65,8 +74,9 @@ def suited_variants(
         where = f"pipelines.{variant.pipeline}"
         if not isinstance(target, FoldTarget) and variant.rule != "fixed":
             raise InputError(f"{where}.tune: this protocol trains nothing, so nothing can be tuned. Use sweep.")
-        with located(f"{where}.keep"):
-            _check_kept(variant, target)
+        if variant.keep:
+            with located(f"{where}.keep"):
+                _check_kept(variant, target)
     return changed(variants, checked)
 
 
@@ -81,7 +91,7 @@ def check_defaults(experiment: Experiment, variants: list[Variant]) -> None:
 
 
 def _check_kept(variant: Variant, target: Target) -> None:
-    if variant.keep and not isinstance(target, FoldTarget):
+    if not isinstance(target, FoldTarget):
         raise InputError("this protocol trains nothing, so there is nothing to keep")
     if (other := "embeddings" if target.on_videos else "submission") in variant.keep:
         raise InputError(f'"{other}" is for a protocol on {"clips" if target.on_videos else "long videos"}. Remove it.')

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -100,7 +101,8 @@ def changed(variants: list[Variant], change: Callable[[Variant, Pipeline], Pipel
                 else Ensemble(tuple(map(new, point.members)))
                 for name, point in variant.grid.items()
             }
-            done[variant] = replace(variant, grid=grid)
+            same = all(map(operator.is_, grid.values(), variant.grid.values()))
+            done[variant] = variant if same else replace(variant, grid=grid)
         return done[variant]
 
     return list(map(new, variants))

@@ -8,7 +8,13 @@ from merbench.core.data.intervals import Interval
 from merbench.core.data.samples import Sample
 from merbench.core.experiment.folds import Split
 from merbench.core.experiment.pipeline import Input, Pipeline
-from merbench.core.experiment.suitability import check_spotter_of_videos, check_steps, missing, suited
+from merbench.core.experiment.suitability import (
+    check_spotter_of_videos,
+    check_steps,
+    check_suits,
+    missing,
+    suited_inputs,
+)
 from merbench.core.experiment.variants import Variant
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import SpotterTraits
@@ -32,7 +38,7 @@ def target_of_videos(target: Intervals, videos: Sequence[Sample]) -> Intervals:
 def suited_to_videos(
     pipeline: Pipeline, forms: Mapping[str, str], target: Intervals, apex_spotter: Stage[SpotterTraits] | None
 ) -> Pipeline:
-    """As `suited`. An interval that was spotted has no annotated apex, so the `apex_spotter` finds one."""
+    """As `suited_inputs`. An interval that was spotted has no annotated apex, so the `apex_spotter` finds one."""
     part = pipeline.spotting
     assert part
     if not part.spotter:
@@ -57,7 +63,9 @@ def suited_to_videos(
         raise InputError(f"{given[0]}: the data holds scores, and no frames from which a class could be recognised")
     if other := next((own for own in pipeline.inputs if own.view != part.view), None):
         raise InputError(f"inputs.{other.name}.view: an interval is cut from the video that it was spotted in")
-    chain = suited(pipeline, forms, CLASSES, dict.fromkeys(forms, ()), "predictions")
+    steps = dict.fromkeys(forms, ())
+    chain = replace(pipeline, inputs=suited_inputs(pipeline.inputs, forms, CLASSES, steps, "predictions"))
+    check_suits(chain, forms, CLASSES, steps, "predictions")
     return replace(chain, inputs=tuple(_with_apex_spotter(own, apex_spotter) for own in chain.inputs))
 
 

@@ -56,10 +56,9 @@ def defaults_of(target: type) -> dict[str, Any]:
 def checked_arguments(target: type, given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Keyword arguments for `target`, of the annotated types. Relative paths start at `folder`."""
     known = parameters_of(target)
-    open_ended = any(p.kind is p.VAR_KEYWORD for p in inspect.signature(target).parameters.values())
     arguments = dict(_redefined(target))
     for name, value in given.items():
-        parameter = known.get(name.removesuffix("_"), Parameter(name, Any, None) if open_ended else None)
+        parameter = known.get(name.removesuffix("_"), Parameter(name, Any, None) if _is_open_ended(target) else None)
         if parameter is None:
             raise InputError(f'no parameter "{name}". {suggest(name, known)}')
         converted = _converted(name, value, parameter.annotation)
@@ -78,6 +77,8 @@ def checked_arguments(target: type, given: Mapping[str, Any], folder: Path) -> d
 
 def plain(value: Any) -> Any:
     """A value as JSON can hold it, for results and messages."""
+    if value is None or type(value) in (str, int, bool):
+        return value
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -86,11 +87,16 @@ def plain(value: Any) -> Any:
         return plain(value.tolist())
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    if value is None or isinstance(value, str | int | float):
+    if isinstance(value, str | int | float):
         return value
     # The usual text of a function or an object holds its address, which differs in every process.
     has_own_text = inspect.getattr_static(value, "__repr__") is not object.__repr__
     return getattr(value, "__qualname__", str(value) if has_own_text else type(value).__qualname__)
+
+
+@cache
+def _is_open_ended(target: type) -> bool:
+    return any(own.kind is own.VAR_KEYWORD for own in inspect.signature(target).parameters.values())
 
 
 @cache

@@ -6,7 +6,7 @@ Wherever a method is silent, its record has the safe answer. docs/plugins.md say
 from __future__ import annotations
 
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, get_args
 
 from pydantic import InstanceOf
@@ -22,6 +22,7 @@ Shape = tuple[int, ...]
 
 _DRAWS = {"random", "rand", "randn", "randint", "randperm"}
 _DOWNLOADS = "a tuple of merbench.Download records, as a class attribute"
+_DOWNLOAD_RECORDS = tuple[InstanceOf[Download], ...]
 _LABELLED = (
     "adapt", "augment", "fit", "fit_staged", "predict", "predict_scores",
     "criterion", "loss", "trainer", "training_step",
@@ -219,7 +220,7 @@ class ClassifierTraits(LearnerTraits):
     validation_subjects: int
     embeds: bool
     pretrains: bool
-    check_shape: Shape | dict[str, Shape] | None
+    check_shape: Shape | dict[str, Shape] | None = field(hash=False)
 
     @classmethod
     def read(cls, declared: Declarations) -> dict[str, Any]:
@@ -328,7 +329,7 @@ def traits_of(kind: str, instance: Any, names: Set[str] = frozenset()) -> Any:
     # These are read before there is an instance. Asking here too makes their near misses known.
     for name in ("check_parameters", "earlier_defaults"):
         declared.value(name, dict[str, Any], {}, "a dictionary of parameters")
-    declared.value("downloads", tuple[InstanceOf[Download], ...], (), _DOWNLOADS)
+    declared.value("downloads", _DOWNLOAD_RECORDS, (), _DOWNLOADS)
     declared.refuse_near_misses()
     return traits
 

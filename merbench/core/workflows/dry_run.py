@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from merbench.core.engine.fold_jobs import FoldJob
 from merbench.core.engine.nodes.each_label import AllLabels, Threshold
 from merbench.core.engine.nodes.spotting import CollectIntervals
 from merbench.core.engine.planner import ClipPlan, Planner
@@ -17,6 +17,10 @@ from merbench.core.targets.base import MeasuredTarget
 from merbench.core.workflows.joins import refuse_obstacles
 from merbench.core.workflows.session import Options, Session
 from merbench.core.workflows.timing import Timing
+
+# What the engine itself spends on a fit: slicing, keys and a file.
+FIT_SECONDS = 0.001
+_PUT_ANSWERS_TOGETHER = (AllLabels, Threshold, CollectIntervals)
 
 
 @dataclass(frozen=True)
@@ -43,51 +47,42 @@ def plan(experiment: Experiment, options: Options) -> Plan:
     """Check an experiment, count its work, and time a little of it."""
     resolver = options.resolver(experiment, read_only=True)
     session = Session(study := study_of(resolver, options.progress), resolver, options)
-    planner, cache, timing = session.planner, session.cache, Timing(session.planner, session.cache, session.device)
+    planner, has = session.planner, session.cache.finder()
+    timing, selection = Timing(planner, session.cache, session.device, has), Selection(planner)
     refuse_obstacles(planner, timing.shape_of)
-    by_row, fits = _fits(session), dict[str, FoldJob]()
-    rows: list[dict[str, str | int]] = []
-    for row in study.rows:
-        rows.append({**row.identity, "fits": len(by_row[row]), "cached": sum(map(cache.has, by_row[row]))})
-        fits |= by_row[row]
-    clip_plans = _clip_plans(planner)
-    jobs = (own for clip_plan in clip_plans for job in clip_plan.jobs for own in job.walk())
-    needed = {job.key: job.node.noun for job in jobs if job.node.noun} | dict.fromkeys(fits, "fits")
-    cached = Counter(noun for key, noun in needed.items() if cache.has(key))
-    work = {noun: (total, cached[noun]) for noun, total in Counter(needed.values()).items()}
-    seconds = timing.seconds(clip_plans, [job for key, job in fits.items() if not cache.has(key)])
+    rows: dict[Row, dict[str, str | int]] = {row: {} for row in study.rows}
+    fits, clip_plans = set[str](), dict[ClipPlan, None]()
+    for row in sorted(study.rows, key=lambda row: row.variant.depth):
+        own = set[str]()
+        if isinstance(study.target, MeasuredTarget):
+            clip_plans |= dict.fromkeys(_measured(planner, row))
+        elif row.variant.grid:
+            selection.guess(row, has)
+            for keys in (keys for last in selection.all_keys(row) for keys in last.walk()):
+                clip_plans |= dict.fromkeys(planner.read_by(keys))
+                if keys.node.stored and not isinstance(keys.node, _PUT_ANSWERS_TOGETHER):
+                    own.update(keys.keys)
+                    timing.expect(keys)
+        rows[row] = {**row.identity, "fits": len(own), "cached": sum(map(has, own))}
+        fits |= own
+    jobs = (job for clip_plan in clip_plans for last in clip_plan.jobs for job in last.walk())
+    nouns = {job.key: job.node.noun for job in jobs if job.node.noun}
+    cached = Counter(noun for key, noun in nouns.items() if has(key))
+    work = {noun: (total, cached[noun]) for noun, total in Counter(nouns.values()).items()}
+    done = sum(map(has, fits))
+    work |= {"fits": (len(fits), done)} if fits else {}
+    seconds = timing.seconds(list(clip_plans)) + FIT_SECONDS * (len(fits) - done)
     broken = dict.fromkeys(refusal.message for row in study.rows if (refusal := study.refusal(row)))
     folds = sum(len(task.splits) for task in study.tasks)
     notes = [*options.registry.problems, *broken, *timing.errors, *study.notes]
     untimed = sorted(timing.untimed)
     sizes = len(study.samples), folds
-    return Plan(experiment.name, study.synthetic, *sizes, rows, work, notes, seconds, untimed, study.target.item)
+    return Plan(
+        experiment.name, study.synthetic, *sizes, list(rows.values()), work, notes, seconds, untimed, study.target.item
+    )
 
 
-def _fits(session: Session) -> dict[Row, dict[str, FoldJob]]:
-    """The stored jobs of each row, by key."""
-    study, selection = session.study, Selection(session.planner)
-    fits: dict[Row, dict[str, FoldJob]] = {row: {} for row in study.rows}
-    for row in () if isinstance(study.target, MeasuredTarget) else sorted(fits, key=lambda row: row.variant.depth):
-        if row.variant.grid:
-            selection.guess(row, session.cache.has)
-            queue = [job for seed in study.experiment.seeds for job in selection.final_jobs(row, seed)]
-            queue += selection.trial_jobs(row)
-            while queue:
-                job = queue.pop()
-                # These only put answers together.
-                if not isinstance(job.node, AllLabels | Threshold | CollectIntervals):
-                    fits[row][job.key] = job
-                queue += job.prerequisites()
-    return fits
-
-
-def _clip_plans(planner: Planner) -> list[ClipPlan]:
-    study, plans = planner.study, []
-    for pipeline in dict.fromkeys(pipeline for variant in study.variants for pipeline in variant.pipelines()):
-        for seed in study.experiment.seeds:
-            if isinstance(study.target, MeasuredTarget):
-                plans.append(planner.clip_plan(*planner.measured(pipeline), seed))
-            else:
-                plans += planner.clip_plans(planner.graph(pipeline), seed)
-    return list(dict.fromkeys(plans))
+def _measured(planner: Planner, row: Row) -> Iterator[ClipPlan]:
+    for pipeline in row.variant.pipelines():
+        for seed in planner.study.experiment.seeds:
+            yield planner.clip_plan(*planner.measured(pipeline), seed)

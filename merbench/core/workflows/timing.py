@@ -5,9 +5,10 @@ A dry run must be quick and harmless, so it calls only built-in methods and thos
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -19,7 +20,7 @@ from merbench.core.data.errors import InputError, MethodError
 from merbench.core.data.samples import loaded
 from merbench.core.engine.clip_jobs import ClipJob, ClipWork
 from merbench.core.engine.fold_data import FoldData, vectors
-from merbench.core.engine.fold_jobs import FoldJob, FoldWork, merged
+from merbench.core.engine.fold_jobs import FoldJob, FoldWork
 from merbench.core.engine.jobs import one_thread
 from merbench.core.engine.nodes.augmenting import Augment, WithMirrorImages
 from merbench.core.engine.nodes.each_label import OneLabel
@@ -29,7 +30,7 @@ from merbench.core.engine.nodes.predicting import Classify, Pretrain, as_consume
 from merbench.core.engine.nodes.recognising import Recognise
 from merbench.core.engine.nodes.spotting import LearnIntervals
 from merbench.core.engine.nodes.transforming import Adapt
-from merbench.core.engine.planner import ClipPlan, Planner
+from merbench.core.engine.planner import ClipPlan, FoldKeys, Planner
 from merbench.core.engine.videos import part_of
 from merbench.core.engine.workspace import Running, Workspace
 from merbench.core.methods.registry import BUILT_IN
@@ -37,35 +38,49 @@ from merbench.core.methods.seeds import global_generators_kept
 from merbench.core.methods.stage import Stage
 from merbench.core.methods.traits import ClassifierTraits, Traits
 
-# After this long, each further setting of a method is taken to cost what its first did.
+# After this long, or so many settings of a method, each further one is taken to cost what the last did.
 PATIENCE_SECONDS = 20
-# What the engine itself spends on a fit: slicing, keys and a file.
-FIT_SECONDS = 0.001
+MAX_TRIES = 30
 TRIED_FRAMES = 200
+_TIMED = (Augment, Adapt, Classify, Pretrain)
+# Jobs whose time is in proportion to their size: a method or one setting of it, and the rows that it reads.
+Sort = tuple[object, tuple[ClipPlan, ...]]
 
 
 class Timing(FoldWork):
     """An executor whose folds have stand-in rows. `untimed` names the methods that it may not call."""
 
-    def __init__(self, planner: Planner, cache: Cache, device: Device) -> None:
+    def __init__(self, planner: Planner, cache: Cache, device: Device, has: Callable[[str], bool]) -> None:
         super().__init__(Workspace(cache, device))
         self.untimed: set[str] = set()
         self.errors: dict[str, None] = {}
-        self._planner, self._cache = planner, cache
+        self._planner, self._has = planner, has
         self._works: dict[str, ClipWork] = defaultdict(lambda: ClipWork(self.workspace))
         self._costs: dict[object, float] = {}
-        self._deadline = time.monotonic() + PATIENCE_SECONDS
+        self._tries = Counter[object]()
+        self._examples: dict[Sort, FoldKeys] = {}
+        # The training rows of each job of a sort, times its staged parameter. Jobs that one fit serves count once.
+        self._sizes: dict[Sort, dict[object, float]] = defaultdict(dict)
+        self._deadline = math.inf
 
-    def seconds(self, clip_plans: Sequence[ClipPlan], fits: Sequence[FoldJob]) -> float:
-        """Estimate the time of those that aren't cached, on one core."""
-        timed = Augment | Adapt | Classify | Pretrain
-        jobs = {job.key: job for fit in merged(fits) for job in fit.walk() if isinstance(job.node, timed)}
-        learners = (fit.node for fit in fits if isinstance(fit.node, LearnIntervals | Recognise))
-        self.untimed |= {f"training {node.own_stages()[-1].name}" for node in learners}
+    def expect(self, stored: FoldKeys) -> None:
+        """Count the work behind those of a stored node's results that aren't cached."""
+        if not (missing := [i for i, key in enumerate(stored.keys) if not self._has(key)]):
+            return
+        if isinstance(stored.node, LearnIntervals | Recognise):
+            self.untimed.add(f"training {stored.node.own_stages()[-1].name}")
+        queue = [stored]
+        for keys in queue:
+            queue += [own for own in keys.inputs if not own.node.stored]
+            if isinstance(keys.node, _TIMED):
+                self._count(keys, missing if keys is stored else [i for i in missing if not self._has(keys.keys[i])])
+
+    def seconds(self, clip_plans: Sequence[ClipPlan]) -> float:
+        """Estimate one core's time for the clips' jobs that aren't cached, and for all that it is to `expect`."""
+        self._deadline = time.monotonic() + PATIENCE_SECONDS
         with one_thread(), global_generators_kept():
             clips = sum(map(self._clips, clip_plans))
-            folds = sum(self._fit(job) for key, job in jobs.items() if not self._cache.has(key))
-        return clips + folds + FIT_SECONDS * len(fits)
+            return clips + sum(self._rate(sort) * sum(sizes.values()) for sort, sizes in self._sizes.items())
 
     def shape_of(self, job: ClipJob) -> tuple[int, ...] | None:
         """Give the shape of a clip's features, if they may be computed."""
@@ -91,16 +106,14 @@ class Timing(FoldWork):
     def _clips(self, plan: ClipPlan) -> float:
         samples = self._planner.study.samples
         missing = [
-            (samples[i].dataset, job)
-            for i, job in zip(plan.samples, plan.jobs, strict=True)
-            if not self._cache.has(job.key)
+            (samples[i].dataset, job) for i, job in zip(plan.samples, plan.jobs, strict=True) if not self._has(job.key)
         ]
         total = 0.0
         for dataset, clips in Counter(dataset for dataset, _ in missing).items():
             # The first clip pays for imports and compiling, so the second is the one that counts.
             tried = [job for own, job in missing if own == dataset][:2]
             memo = (dataset, *(stage.target for stage in tried[0].stages()))
-            if self._may_call(tried[0].stages()) and (memo not in self._costs or time.monotonic() < self._deadline):
+            if self._may_call(tried[0].stages()) and self._may_try(memo):
                 with self._noting_errors():
                     for job in tried:
                         self._costs[memo] = self._seconds_of_clip(job)
@@ -119,20 +132,34 @@ class Timing(FoldWork):
         self._works[job.group].value(job)
         return (time.perf_counter() - began) / share
 
-    def _fit(self, job: FoldJob) -> float:
+    def _count(self, keys: FoldKeys, positions: list[int]) -> None:
+        if not positions or not (stage := keys.node.stage):
+            return
+        method = (stage.family or stage.key) if stage.traits.estimates_time else stage.target
+        sort = (method, tuple([own.plan for own in keys.walk() if own.plan]))
+        self._examples.setdefault(sort, keys)
+        sizes = self._sizes[sort]
+        if not stage.family:
+            sizes |= {keys.keys[i]: len(keys.folds[i].y) for i in positions}
+            return
+        for i in positions:
+            fit = (stage.family, keys.seed, *keys.node.settings(), *(own.keys[i] for own in keys.inputs))
+            sizes[fit] = max(sizes.get(fit, 0), len(keys.folds[i].y) * stage.staged_value)
+
+    def _rate(self, sort: Sort) -> float:
+        """The seconds for each unit of `_sizes`."""
+        (method, plans), job = sort, self._planner.job_of(self._examples[sort], 0)
         stage = job.node.stage
         assert stage
-        plans = self._planner.needed_by(job)
-        exact = (stage.family or stage.key) if stage.traits.estimates_time else stage.target
-        memo = (exact, *(plan.stack for plan in plans))
-        size = len(job.fold.y) * (stage.staged_value if stage.family else 1)
-        if memo not in self._costs:
-            patient = exact not in self._costs or time.monotonic() < self._deadline
-            self._costs[memo] = self._costs.get(exact, 0)
-            if self._may_call([stage, *(own for plan in plans for own in plan.jobs[0].stages())]) and patient:
-                with self._noting_errors():
-                    self._costs[memo] = self._costs[exact] = self._timed(job, stage) / size
-        return self._costs[memo] * size
+        if self._may_call([stage, *(own for plan in plans for own in plan.jobs[0].stages())]) and self._may_try(method):
+            with self._noting_errors():
+                size = len(job.fold.y) * (stage.staged_value if stage.family else 1)
+                self._costs[method] = self._timed(job, stage) / size
+        return self._costs.get(method, 0)
+
+    def _may_try(self, method: object) -> bool:
+        self._tries[method] += 1
+        return method not in self._costs or (self._tries[method] <= MAX_TRIES and time.monotonic() < self._deadline)
 
     def _timed(self, job: FoldJob, stage: Stage[Traits]) -> float:
         data = self.value(job.inputs[0])

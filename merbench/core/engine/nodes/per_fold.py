@@ -44,9 +44,9 @@ class FoldNode(Node):
         """Whether its result has the states of a model."""
         return False
 
-    def rows_in(self, fold: FoldRows) -> FoldRows:
-        """Give the rows that it works on, in that fold."""
-        return fold
+    def rows_in(self, folds: tuple[FoldRows, ...]) -> tuple[FoldRows, ...]:
+        """Give the rows that it works on, in each of those folds."""
+        return folds
 
     def compute(self, work: FoldWork, job: FoldJob) -> FoldData:
         """Make its result. `work` gives those of its inputs, and builds its stage."""

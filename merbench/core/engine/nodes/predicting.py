@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -116,9 +116,8 @@ class Pretrain(FoldNode):
 
     stage: Stage[ClassifierTraits] | None = None
 
-    def rows_in(self, fold: FoldRows) -> FoldRows:
-        assert fold.pretraining
-        return fold.pretraining
+    def rows_in(self, folds: tuple[FoldRows, ...]) -> tuple[FoldRows, ...]:
+        return tuple(cast("FoldRows", fold.pretraining) for fold in folds)
 
     def compute(self, work: FoldWork, job: FoldJob) -> FoldData:
         assert self.stage
