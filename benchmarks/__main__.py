@@ -6,10 +6,12 @@ import sys
 from importlib import import_module
 
 CASES = {
-    "kernels": ("tvl1", "lbp_top", "higo_top", "off_apexnet", "tsrg", "sljda", "descriptors"),
+    "kernels": ("tvl1", "lbp_top", "higo_top", "tsrg", "sljda", "descriptors"),
+    "networks": ("off_apexnet", "ststnet", "rcn_a"),
+    "tables": ("table3", "table4"),
     "runner": (
         "svm_folds",
-        "table3",
+        "dry_run",
         "two_cores",
         "sweep",
         "growth",

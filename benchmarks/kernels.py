@@ -8,11 +8,9 @@ import numpy as np
 from benchmarks import baselines
 from benchmarks.measuring import Finding, face_clip, grey, in_turn, ratio, real_data, timed
 from benchmarks.published_adapters import cdmer_experiment
-from merbench import Array, Clip, Context, Flow, create
+from merbench import Array, Clip, Flow, create
 from merbench.core.data.clips import to_grey
-from merbench.core.data.devices import cpu_precision
 from merbench.core.methods.registry import Registry
-from merbench.core.targets.class_scores import confusion, pooled_scores
 from merbench.media import read_flow, read_image
 
 
@@ -56,26 +54,6 @@ def higo_top() -> Iterator[Finding]:
     )
     assert np.abs(np.subtract(*vectors)).max() < 1e-6
     yield ratio("higo-top", ours, theirs, 10, "equal histograms")
-
-
-def off_apexnet() -> Iterator[Finding]:
-    """The one fold tests on every fourth subject, so that its score means something."""
-    samples = create("dataset", "flow-images", path=real_data() / "megc2019-flow").samples()
-    extractor = create("features", "flow-image", components=("p", "q"))
-    X, y = np.array([extractor.extract(s.load()) for s in samples]), np.array([int(s.label) for s in samples])
-    test = np.unique([f"{s.dataset}/{s.subject}" for s in samples], return_inverse=True)[1] % 4 == 0
-    model, context = create("classifier", "off-apexnet"), partial(Context, 0, "cpu", cpu_precision())
-    create("classifier", "off-apexnet", epochs=1).fit(X, y, context=context())
-    ours, theirs, *guesses = in_turn(
-        lambda: model.fit(X[~test], y[~test], context=context()).predict(X[test]),
-        partial(baselines.plain_off_apexnet, X[~test], y[~test], X[test]),
-        rounds=2,
-    )
-    scores = [pooled_scores(confusion(y[test], guess)[1])["uf1"] for guess in guesses]
-    assert abs(scores[0] - scores[1]) < 0.06, scores
-    yield ratio(
-        "off-apexnet, one fold", ours, theirs, 1.5, f"UF1 {scores[0]:.3f} and {scores[1]:.3f}, {cpu_precision()}"
-    )
 
 
 def _cdmer(*names: str) -> Iterator[tuple[Array, Array]]:

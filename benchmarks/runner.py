@@ -16,7 +16,6 @@ import numpy as np
 from sklearn.svm import SVC
 
 import merbench
-from benchmarks import plain_table3
 from benchmarks.measuring import Finding, in_turn, ratio, real_data, timed
 from benchmarks.published_adapters import cdmer_files
 from merbench.core.results import tracking
@@ -26,6 +25,7 @@ from merbench.media import read_image
 _SCRATCH = tempfile.TemporaryDirectory()
 SCRATCH = Path(_SCRATCH.name)
 _NUMBERS = itertools.count()
+HELPERS = Path(__file__).with_name("trivial.py")
 BI_WOOF = {"flow": "tvl1", "features": "bi-woof", "classifier": "svm"}
 
 
@@ -46,7 +46,7 @@ def _plan(dataset: dict[str, Any], protocol: Any = "loso", **pipelines: Any) -> 
     return {"protocol": protocol, "datasets": {"data": dataset}, "pipelines": pipelines}
 
 
-def _warm_up() -> None:
+def warm_up() -> None:
     cold(_plan({"use": "synthetic", "subjects": 2, "clips": 4, "frames": 4}, p=BI_WOOF))
 
 
@@ -67,7 +67,7 @@ def svm_folds() -> Iterator[Finding]:
         folds = (people == person for person in dict.fromkeys(people))
         return np.concatenate([SVC(kernel="linear").fit(X[~test], y[~test]).predict(X[test]) for test in folds])
 
-    _warm_up()
+    warm_up()
     ours, results = min(
         (timed(partial(cold, _plan(table, p={"classifier": {"use": "svm", "C": 1}}))) for _ in range(3)),
         key=lambda pair: pair[0],
@@ -78,33 +78,27 @@ def svm_folds() -> Iterator[Finding]:
     yield ratio("68-fold linear SVM, 442 × 15,045", ours, theirs, 80, f"{same} of 442 predictions equal")
 
 
-def table3() -> Iterator[Finding]:
-    samples = list(merbench.create("dataset", "synthetic", subjects=16, clips=11, motion=2).samples())
-    for i in np.linspace(0, len(samples) - 1, 164).astype(int):
-        s = samples[i]
-        name = f"{s.subject}_{'sur' if s.label == 'surprise' else s.label[:2]}_{s.clip[-2:]}"
-        (folder := SCRATCH / "smic" / "HS" / s.subject / "micro" / s.label / name).mkdir(parents=True)
-        for t, frame in enumerate(s.load().frames):
-            cv2.imwrite(str(folder / f"reg_image{t:03}.bmp"), frame[..., ::-1])
-    _warm_up()
-    ours, theirs, results, plain = in_turn(
-        partial(cold, "liong-table3", data={"smic": SCRATCH / "smic"}),
-        partial(plain_table3.table3, SCRATCH / "smic"),
-        1,
+def dry_run() -> Iterator[Finding]:
+    """The most rows that an experiment may have, with ten folds each."""
+    sweep = {
+        "features.blocks": list(range(1, 11)),
+        "features.bins": list(range(2, 12)),
+        "classifier.C": np.geomspace(0.01, 100, 1000).tolist(),
+    }
+    warm_up()
+    tries = (
+        timed(partial(merbench.dry_run, _plan({"use": "synthetic"}, p=BI_WOOF | {"sweep": sweep}), SCRATCH))
+        for _ in range(2)
     )
-    scores = results.leaderboard.set_index("variant")["uf1"]
-    gaps = [
-        abs(uf1 - scores[scores.index.str.match(f"flow={flow}.*blocks={blocks}$")].item())
-        for (flow, blocks), uf1 in plain.items()
-    ]
-    assert np.mean(gaps) < 0.02, gaps
-    yield ratio("Liong's Table 3, 164 clips, cold", ours, theirs, 3, f"UF1 differs by {np.mean(gaps):.3f} on average")
+    seconds, work = min(((seconds, plan.work) for seconds, plan in tries), key=lambda pair: pair[0])
+    assert work == {"flows": (120, 0), "features": (12_000, 0), "fits": (1_000_000, 0)}, work
+    yield Finding("a dry run of 100,000 rows", seconds, "s", most=15, details="a million fits")
 
 
 def two_cores() -> Iterator[Finding]:
     """With the workers' start, on the demo's five flows at full size, for about as many clips as the composite has."""
     plan = {"extends": "demo", "datasets": {"data": {"use": "synthetic", "subjects": 36}}}
-    _warm_up()
+    warm_up()
     two, one, *results = in_turn(partial(cold, plan, 2), partial(cold, plan, 1), 1)
     assert results[0].predictions.equals(results[1].predictions)
     yield ratio("two cores against one", two, one, 1.7, "equal predictions")
@@ -116,8 +110,8 @@ def sweep() -> Iterator[Finding]:
     np.savez(SCRATCH / "small.npz", X=rng.random((120, 20)), y=np.arange(120) % 3, subject=np.arange(120) // 12)
     pipeline = {"classifier": "threshold", "sweep": {"classifier.at": np.linspace(0, 1, 1000).tolist()}}
     plan = _plan({"use": "feature-table", "path": SCRATCH / "small.npz"}, p=pipeline)
-    _warm_up()
-    seconds, results = timed(partial(cold, plan, plugins=[Path(__file__).with_name("trivial.py")]))
+    warm_up()
+    seconds, results = timed(partial(cold, plan, plugins=[HELPERS]))
     milliseconds = 1000 * seconds / len(results.leaderboard)
     yield Finding("a row of a 1,000-row sweep", milliseconds, "ms", most=50, details="10 fits a row")
 

@@ -1,10 +1,12 @@
-"""A classifier that costs nothing, so that a sweep of it shows the runner's own time."""
+"""A classifier that costs nothing, so that a sweep of it shows the runner's own time, and a part of a protocol."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from merbench import Array, Method, hookimpl
+from merbench import Array, Fold, Method, Sample, hookimpl
+from merbench.plugins.protocol.loso import LOSO
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,19 @@ class Threshold:
 
     def predict(self, X: Array) -> Array:
         return (X[:, 0] > self.at).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class SomeSubjects:
+    count: int = 8
+
+    def folds(self, samples: Sequence[Sample]) -> Iterator[Fold]:
+        return iter(sorted(LOSO().folds(samples), key=lambda fold: -len(fold.test))[: self.count])
+
+
+@hookimpl
+def merbench_protocols() -> list[Method]:
+    return [Method("some-subjects", SomeSubjects, "The folds of loso that test the most clips")]
 
 
 @hookimpl
