@@ -38,14 +38,16 @@ def list_methods(kind: str | None, as_json: bool, markdown: bool, plugins: list[
 @click.argument("name")
 @options.plugins
 def show(kind: str, name: str, plugins: list[str]) -> None:
-    """Show a method's parameters, defaults and reference.
+    """Explain a method and each of its parameters, with their types and defaults.
+
+    KIND and NAME are as "merbench list" prints them, as in "merbench show flow tvl1".
 
     "merbench show experiment NAME" prints a bundled experiment's file, to copy and change.
     """
     from merbench.core.methods.registry import Registry
-    from merbench.report import catalogue
+    from merbench.report import catalogue, method_details
 
     if kind == "experiment":
         click.echo(catalogue.experiment_text(name), nl=False)
     else:
-        catalogue.show_method(Registry(plugins).find(kind, name))
+        method_details.show_method(Registry(plugins).find(kind, name))

@@ -1,6 +1,5 @@
 """What the readers share: from a sheet's rows to samples, with every problem kept beside its clip."""
 
-import inspect
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,37 +22,42 @@ from merbench.plugins.dataset.recordings import Recordings, Span, unusable, with
 from merbench.plugins.dataset.unit_labels import ACTION_UNITS, UNITS_COLUMN, Units, units_to_predict, with_units
 from merbench.tables import Record, Table, column_key, loose, name_key, read_table
 
-_OPTIONS = """
-    Parameters
-    ----------
-    path : Path
-        The unpacked folder, with folders of frames or with video files.
-    sheet : Path, optional
-        By default it is found in `path`.
-    labels : str or table, optional
-        A scheme, a mapping of your own, or "action-units" if the sheet has those.
-    units : list of int, optional
-        The action units to predict. By default, the twelve of CD6ME.
-    cropped : bool, optional
-        Chooses, where raw and cropped frames are both there.
-    landmarks : Path, optional
-        A folder of files named SUBJECT/CLIP.
-    apexes : Path, optional
-        A table of your own apex frames, with the columns subject, clip and apex.
-    apexes_from : 0 or 1, optional
-        The number of each clip's first frame, if `apexes` counts within the clips.
-    people : str, optional
-        Names a group of datasets whose subject ids mean the same people.
-    columns : table, optional
-        The sheet's heading for some columns, such as { label = "Mood" }.
-    encoding : str, optional
-        That of text tables, such as "shift_jis". By default it is detected.
-    """
-
 
 @dataclass(frozen=True)
 class Database:
-    """A licensed database. A subclass says how its sheet and its folders name things."""
+    """A licensed database. A subclass says how its sheet and its folders name things.
+
+    Parameters
+    ----------
+    path : Path
+        The folder that you unpacked the database into. It holds folders of frames, or video files.
+    sheet : Path, optional
+        The annotation sheet, which lists the clips. By default it is found in `path`.
+    labels : str or table, optional
+        The classes to use. Give the name of one of the database's schemes, a table that renames labels such as {
+        happiness = "positive", others = false }, or "action-units" if the sheet has those. A label that maps to false
+        is left out. By default the classes are the database's own emotions.
+    cropped : bool, optional
+        Which frames to read if `path` holds two releases: true for the cropped faces, and false for the raw frames. By
+        default the cropped ones are read, with a note.
+    landmarks : Path, optional
+        A folder with the facial landmarks of each clip, in files named SUBJECT/CLIP.
+    apexes : Path, optional
+        A table of your own apex frames, with the columns subject, clip and apex.
+    apexes_from : 0 or 1, optional
+        The number that `apexes` gives to each clip's first frame, if it counts within the clips. By default it has the
+        database's own frame numbers.
+    people : str
+        A name for the group of people. Equal subject ids in two datasets mean one person if both give the same name
+        here. By default each database has a name of its own.
+    columns : table, optional
+        The sheet's heading for some columns, such as { label = "Mood" }. You need it only if a heading is not
+        recognised.
+    encoding : str, optional
+        The encoding of text tables, such as "shift_jis". By default it is detected.
+    units : list of int, optional
+        The action units to predict, with labels = "action-units". By default, the twelve of CD6ME.
+    """
 
     title: ClassVar[str]
     # The group of people that it shows.
@@ -89,11 +93,6 @@ class Database:
     columns: Columns | None = None
     encoding: str | None = None
     units: Units | None = None
-
-    def __init_subclass__(cls) -> None:
-        """Every database has the same options, so their description is written once."""
-        own, _, more = inspect.cleandoc(cls.__doc__ or "").partition("\n\nParameters\n----------")
-        cls.__doc__ = f"{own}\n\n{inspect.cleandoc(_OPTIONS)}{more}"
 
     def __post_init__(self) -> None:
         if units_to_predict(self.labels, self.units) and not self.has_action_units:
