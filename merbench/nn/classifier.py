@@ -31,30 +31,38 @@ if TYPE_CHECKING:
 
 @dataclass(kw_only=True)
 class NetworkClassifier(Recipe):
-    """Subclass it and write `build`. It is trained as its parameters say, and never sees a test label.
+    """The base class that turns a PyTorch network into a classifier. Subclass it, and write `build`.
 
     A subclass that declares ``consumes = "inputs"`` takes several inputs. Each `X` is then a dict by input name, and so
     is the `shape` that `build` gets. The network always gets float32 tensors. To change the training itself, override
     `loss`, `training_step`, `make_optimiser` or `make_schedule`.
+
+    The network is trained as these parameters say, and never sees a test label.
 
     Parameters
     ----------
     epochs : int
         The number of passes over the training rows. With `validation`, the most that there may be.
     batch_size : int
+        The number of rows in one training step.
     learning_rate : float
-        With a schedule, its highest value.
+        The size of the optimiser's steps. With a schedule, it is the highest value.
     weight_decay : float
-        "adam" and "sgd" add it to the gradient, and "adamw" shrinks the weights directly.
+        How strongly the weights are pulled towards 0. "adam" and "sgd" add it to the gradient, and "adamw" shrinks the
+        weights directly.
     optimiser : "adam", "adamw" or "sgd"
+        The rule that updates the weights: Adam, AdamW, or stochastic gradient descent.
     momentum : float
-        That of "sgd".
+        The momentum of the optimiser "sgd". The others don't use it.
     schedule : "constant", "cosine", "step" or "one-cycle"
-        How the learning rate changes, from batch to batch.
+        How the learning rate changes, from batch to batch. "cosine" falls to 0, "step" falls in steps, and "one-cycle"
+        first rises and then falls.
     warmup_epochs : int
         Over so many epochs the rate first rises. If it is 0, "one-cycle" rises over 30% of the training.
-    step_epochs, step_factor : int, float
-        "step" multiplies the rate by that factor, each time that so many epochs have passed.
+    step_epochs : int
+        With schedule = "step", the number of epochs from one fall of the learning rate to the next.
+    step_factor : float
+        With schedule = "step", the factor by which each fall multiplies the learning rate.
     class_weight : "none" or "balanced"
         With "balanced", every class counts equally in the loss, or each action unit's presence as much as its absence.
     label_smoothing : float
@@ -68,23 +76,38 @@ class NetworkClassifier(Recipe):
     mixup : float
         The α of mixup, which blends pairs of rows and their losses. 0 is none, and 0.2 is usual.
     validation : table, optional
-        Such as { subjects = 3, patience = 4 }. So many training subjects are held out, and the epoch with the lowest
-        loss on them is taken. With `patience`, the training stops after so many epochs without a lower one.
+        Early stopping, such as { subjects = 3, patience = 4 }. So many training subjects are held out, and the epoch
+        with the lowest loss on them is taken. With `patience`, the training stops after so many epochs without a lower
+        one.
     precision : "auto" or "float32"
-        "auto" trains in bfloat16 on a CPU that has it, if the class allows that.
+        The type of number in the training. "auto" uses bfloat16, which is quicker, on a CPU that has it and if the
+        network's class allows it.
     weights : Path, optional
         A file of initial weights: a merbench model, .safetensors, .npz or a .pt state dict. Tensors that match in name
         and shape are taken.
     pca_epochs : list of int
-        The PCA picture shows epoch 0, these epochs and the last.
+        The epochs at which the PCA picture shows the network's features, besides epoch 0 and the last. It changes no
+        prediction.
     pretrain_epochs : int, optional
         The number of passes over the datasets with role = "pretrain". By default it is `epochs`.
 
     Attributes
     ----------
     network : nn.Module
+        The trained network, after `fit`.
     subject_count, domain_count : int
         How many codes `Batch.subjects` and `Batch.domains` can have. `build` may use them for a head of its own.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from torch import nn
+    >>> class MyNet(NetworkClassifier):
+    ...     def build(self, shape, classes):
+    ...         return nn.Linear(shape[0], classes)
+    >>> X, y = np.array([[-1.0], [-2.0], [1.0], [2.0]]), np.array([0, 0, 1, 1])
+    >>> MyNet(epochs=50, learning_rate=0.1).fit(X, y).predict(X).tolist()
+    [0, 0, 1, 1]
     """
 
     consumes: ClassVar[str] = "stacks"
@@ -136,7 +159,7 @@ class NetworkClassifier(Recipe):
         return weights
 
     def trainer(self, X: Any, trainer_for: Callable[..., Trainer], context: Context) -> Trainer:
-        """What `epochs` counts. Override it to train a part of the network first.
+        """Give the trainer whose passes `epochs` counts. Override it to train a part of the network first.
 
         Parameters
         ----------
@@ -145,6 +168,7 @@ class NetworkClassifier(Recipe):
         trainer_for : callable
             ``trainer_for(part, rows)`` gives a trainer for a part of the network. It also takes another ``loss``.
         context : Context
+            The fold's context, for notes and curves.
         """
         return trainer_for(self.network, X)
 
@@ -154,10 +178,13 @@ class NetworkClassifier(Recipe):
         Parameters
         ----------
         X : (N, ...) array, or dict of them
+            The training rows. With several inputs, an array for each input's name.
         y : (N,) or (N, labels) array
             A class for each row, or 0 and 1 for each of several labels.
         sample_weight : (N,) array, optional
+            How much each row counts in the loss. By default they count equally.
         context : Context, optional
+            Gives the seed, the device and the rows' subjects, and gets the loss curve.
         """
         next(self.fit_staged(X, y, [self.epochs], sample_weight, context))
         return self
@@ -208,9 +235,11 @@ class NetworkClassifier(Recipe):
         Parameters
         ----------
         X : (N, ...) array, or dict of them
+            The rows to pretrain on.
         y : (N,) array
-            Their classes need not be those of the later training.
+            Their labels. Their classes need not be those of the later training.
         context : Context, optional
+            As in `fit`.
 
         Returns
         -------
@@ -248,6 +277,7 @@ class NetworkClassifier(Recipe):
         Parameters
         ----------
         X : (N, ...) array, or dict of them
+            The rows to classify, in the form of the training rows.
         context : Context, optional
             It gets the pictures, if the training's context was `illustrated`.
         """
@@ -262,6 +292,12 @@ class NetworkClassifier(Recipe):
         Parameters
         ----------
         X : (N, ...) array, or dict of them
+            The rows to score, in the form of the training rows.
+
+        Returns
+        -------
+        (N, classes) array
+            A score from 0 to 1 for each row and class.
         """
         from scipy.special import expit, softmax
 
@@ -273,6 +309,7 @@ class NetworkClassifier(Recipe):
         Parameters
         ----------
         X : (N, ...) array, or dict of them
+            The rows that go into the network.
         network : nn.Module, optional
             The part. By default, the whole network.
         """
@@ -288,10 +325,12 @@ class NetworkClassifier(Recipe):
         Parameters
         ----------
         X : (N, ...) array, or dict of them
+            The rows, in the form of the training rows.
 
         Returns
         -------
         (N, d) array
+            The features of each row.
         """
         from merbench.nn.probes import embeddings
 

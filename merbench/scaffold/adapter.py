@@ -7,7 +7,15 @@ from merbench import Adapted, Array
 
 @dataclass(frozen=True)
 class NewMethod:
-    """The fields are the parameters that an experiment file can set or sweep."""
+    """Moves the target's mean towards the source's.
+
+    The fields are the parameters that an experiment file can set or sweep. `merbench show` prints what is said here.
+
+    Parameters
+    ----------
+    strength : float
+        The share of the way that the target is moved. With 1, the two means become equal.
+    """
 
     transductive = True  # It learns from the unlabelled target, and its rows are marked so.
 

@@ -9,7 +9,15 @@ from merbench import Array
 
 @dataclass(frozen=True)
 class NewMethod:
-    """The fields are the parameters that an experiment file can set or sweep."""
+    """Adds a noisy copy of each training field.
+
+    The fields are the parameters that an experiment file can set or sweep. `merbench show` prints what is said here.
+
+    Parameters
+    ----------
+    noise : float
+        The standard deviation of the noise, as a share of that of the training fields.
+    """
 
     noise: float = 0.1
 

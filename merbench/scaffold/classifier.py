@@ -9,7 +9,15 @@ from merbench import Array
 
 @dataclass
 class NewMethod:
-    """The fields are the parameters that an experiment file can set or sweep."""
+    """Predicts the class whose mean is nearest.
+
+    The fields are the parameters that an experiment file can set or sweep. `merbench show` prints what is said here.
+
+    Parameters
+    ----------
+    norm : float
+        The order of the norm that measures distances. 2 is Euclidean, and 1 adds up the absolute differences.
+    """
 
     norm: float = 2.0
 

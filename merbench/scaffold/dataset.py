@@ -19,7 +19,15 @@ def load_clip(subject: int, number: int, speed: float) -> Clip:
 
 @dataclass(frozen=True)
 class NewMethod:
-    """The fields are the options of its table in an experiment file. Add `path: Path` for a folder."""
+    """Textures with a spot that moves up or down.
+
+    The fields are the options of its table in an experiment file. Add `path: Path` for a folder.
+
+    Parameters
+    ----------
+    subjects : int
+        The number of people. Each has six clips.
+    """
 
     subjects: int = 4
 

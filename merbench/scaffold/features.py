@@ -10,7 +10,15 @@ from merbench.motion import resize
 
 @dataclass(frozen=True)
 class NewMethod:
-    """The fields are the parameters that an experiment file can set or sweep."""
+    """The mean motion in each block of a grid.
+
+    The fields are the parameters that an experiment file can set or sweep. `merbench show` prints what is said here.
+
+    Parameters
+    ----------
+    blocks : int
+        The number of blocks along each side of the face.
+    """
 
     consumes = "flow"  # Or "clip", or "flow-sequence".
 

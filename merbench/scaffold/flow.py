@@ -10,7 +10,15 @@ from merbench import Array
 
 @dataclass(frozen=True)
 class NewMethod:
-    """The fields are the parameters that an experiment file can set or sweep."""
+    """Dense inverse search, from OpenCV.
+
+    The fields are the parameters that an experiment file can set or sweep. `merbench show` prints what is said here.
+
+    Parameters
+    ----------
+    iterations : int
+        The most steps of gradient descent for each patch.
+    """
 
     iterations: int = 25
 

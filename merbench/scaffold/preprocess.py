@@ -9,7 +9,15 @@ from merbench import Clip
 
 @dataclass(frozen=True)
 class NewMethod:
-    """The fields are the parameters that an experiment file can set or sweep."""
+    """Blurs each frame.
+
+    The fields are the parameters that an experiment file can set or sweep. `merbench show` prints what is said here.
+
+    Parameters
+    ----------
+    sigma : float
+        The standard deviation of the Gaussian, in pixels.
+    """
 
     sigma: float = 1.0
 

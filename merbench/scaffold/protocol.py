@@ -10,7 +10,15 @@ from merbench import Fold, Sample
 
 @dataclass(frozen=True)
 class NewMethod:
-    """The fields are the options of `protocol` in an experiment file."""
+    """Cross-validation over groups of people.
+
+    The fields are the options of `protocol` in an experiment file. `merbench show` prints what is said here.
+
+    Parameters
+    ----------
+    groups : int
+        The number of groups, and so of folds.
+    """
 
     groups: int = 3
 

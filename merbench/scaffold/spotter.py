@@ -9,7 +9,15 @@ from merbench import Clip
 
 @dataclass(frozen=True)
 class NewMethod:
-    """The fields are the parameters that an experiment file can set or sweep."""
+    """Takes as the apex the frame whose pixels differ most from the onset.
+
+    The fields are the parameters that an experiment file can set or sweep. `merbench show` prints what is said here.
+
+    Parameters
+    ----------
+    power : float
+        Each pixel's difference is raised to this power. With a higher one, large changes count more.
+    """
 
     power: float = 2.0
 

@@ -67,9 +67,9 @@ class TCA(Adapter):
     lambda : float
         λ, the penalty on the size of the projection.
     kernel : {"linear", "rbf", "primal"}
-        "primal" projects the features themselves, and is another model than "linear".
+        The kernel between the rows. "primal" projects the features themselves, and is another model than "linear".
     gamma : float
-        γ in the RBF kernel exp(−γ‖x − y‖²).
+        γ in the RBF kernel exp(−γ‖x − y‖²). With another kernel it has no effect.
     """
 
     multilabel: ClassVar[bool] = True
@@ -108,14 +108,6 @@ class JDA(TCA):
 
     Parameters
     ----------
-    k : int
-        The number of directions that are kept. It is lowered to what the data's rank allows.
-    lambda : float
-        λ, the penalty on the size of the projection.
-    kernel : {"linear", "rbf", "primal"}
-        "primal" projects the features themselves, and is another model than "linear".
-    gamma : float
-        γ in the RBF kernel exp(−γ‖x − y‖²).
     rounds : int
         T, the most rounds. It stops earlier if the guesses no longer change.
     """
@@ -141,14 +133,10 @@ class TJM(TCA):
 
     Parameters
     ----------
-    k : int
-        The number of directions that are kept. It is lowered to what the data's rank allows.
     lambda : float
         λ, the penalty on the size of the projection, which is sparse by source rows.
     kernel : {"linear", "rbf"}
         The kernel between the rows.
-    gamma : float
-        γ in the RBF kernel exp(−γ‖x − y‖²).
     rounds : int
         T, how often the projection and the rows' weights are fitted in turn.
     """

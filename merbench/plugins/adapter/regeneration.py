@@ -55,13 +55,6 @@ class DRFST(TSRG):
 
     P minimises ‖Xt − Kt·P‖² + λ‖Δ·P‖² + μ‖P‖₁, and the new source is Ks·P. The defaults are those of tsrg, which were
     picked after seeing test results on SMIC.
-
-    Parameters
-    ----------
-    lambda : float
-        λ, the weight of the gap between the domains' means. After "zscore" there is no gap, so it changes nothing.
-    mu : float
-        μ, the weight of the map's sparsity. A good value depends on the features' scale.
     """
 
     multilabel: ClassVar[bool] = True
@@ -77,13 +70,6 @@ class DRLS(TSRG):
 
     P minimises ‖Y − Ks·P‖² + λ‖Δ·P‖² + μ‖P‖₁, where Y holds the source's labels, one column for each class. The
     defaults were picked after seeing test results on SMIC.
-
-    Parameters
-    ----------
-    lambda : float
-        λ, the weight of the gap between the domains' means. After "zscore" there is no gap, so it changes nothing.
-    mu : float
-        μ, the weight of the map's sparsity. A good value depends on the features' scale.
     """
 
     mu: NonNegativeFloat = 1.0

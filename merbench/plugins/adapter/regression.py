@@ -98,8 +98,6 @@ class DALSR(DoSL):
     ----------
     lambda : float
         λ, the weight of the gaps between the domains' means and between their covariances.
-    mu : float
-        μ, the weight of sparsity. A larger value keeps fewer features.
     rounds : int
         How often the soft labels and the map are fitted in turn.
     """
@@ -121,9 +119,8 @@ class TALSR(DoSL):
     Parameters
     ----------
     lambda : float
-        λ, the weight of what the combinations leave unexplained.
-    mu : float
-        μ, the weight of sparsity. A larger value keeps fewer features.
+        λ, the weight of what the combinations leave unexplained. In the first fit, which is that of dosl, it weighs the
+        gap between the means.
     tau : float
         τ, the weight of the combinations' sparsity.
     rounds : int
@@ -151,12 +148,8 @@ class TTRLSR(TALSR):
 
     Parameters
     ----------
-    lambda : float
-        λ, the weight of what the combinations leave unexplained.
     mu : float
         μ, the weight of sparsity. A larger value keeps fewer regions.
-    tau : float
-        τ, the weight of the combinations' sparsity.
     rounds : int
         How often the soft labels, the combinations and the map are fitted in turn.
     """

@@ -72,7 +72,10 @@ class Standardise(_Scaling):
 
 @dataclass(frozen=True)
 class ZScore:
-    """Each side by its own statistics, a strong adaptation in itself. The test side needs two clips or more."""
+    """Standardises each feature of each side by that side's own mean and deviation.
+
+    That is a strong adaptation in itself. The test side needs two clips or more.
+    """
 
     multilabel: ClassVar[bool] = True
     transductive: ClassVar[bool] = True

@@ -37,7 +37,15 @@ class Mirror:
 
 @dataclass(frozen=True)
 class Shift:
-    """Adds so many `copies` of each field, each moved by whole pixels, up to `fraction` of its side."""
+    """Adds copies of each training field that are moved at random, by whole pixels. The edge is repeated.
+
+    Parameters
+    ----------
+    copies : int
+        The number of moved copies of each field.
+    fraction : float
+        The largest move, as a share of the field's height and of its width. It is at least one pixel.
+    """
 
     multilabel: ClassVar[bool] = True
     uses: ClassVar[tuple[str, ...]] = ("seed",)
@@ -95,7 +103,13 @@ class Oversample:
 
 @dataclass(frozen=True)
 class NearApex:
-    """Adds the flows from the onset to the frames up to `radius` before and after the apex, where the clip has them."""
+    """Adds the flows from the onset to the frames just before and after the apex, where the clip has them.
+
+    Parameters
+    ----------
+    radius : int
+        How far from the apex those frames may be, in frames. A clip gives up to twice so many extra fields.
+    """
 
     multilabel: ClassVar[bool] = True
     uses: ClassVar[tuple[str, ...]] = ()

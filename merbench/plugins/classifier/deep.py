@@ -32,9 +32,9 @@ class DSSN(NetworkClassifier):
     Parameters
     ----------
     streams : 1 or 2
-        With one stream, it is SSSN.
+        The number of streams. With one, it is SSSN.
     fusion : "product" or "concat"
-        How the streams are joined.
+        How the two streams' features are joined: multiplied, or put end to end.
     size : int
         The height and width in pixels that the planes are resized to.
     compat : bool
@@ -155,10 +155,17 @@ class DTSCNN(NetworkClassifier):
 
 @dataclass(kw_only=True)
 class CNNLSTM(NetworkClassifier):
-    """A network for single frames is trained for `frame_epochs` and frozen, and an LSTM then reads its features.
+    """A network for single frames is trained first and then frozen. An LSTM then reads its features over time.
 
     The first phase sees five states of each clip: onset, apex, offset and the two between. It takes features =
     "frames", which put the apex in the middle.
+
+    Parameters
+    ----------
+    epochs : int
+        The number of passes over the training rows in the second phase, which trains the LSTM.
+    frame_epochs : int
+        The number of passes in the first phase, which trains the network for single frames.
     """
 
     check_parameters: ClassVar[dict[str, Any]] = {"epochs": 2, "frame_epochs": 1}

@@ -30,13 +30,14 @@ class HTNet(NetworkClassifier):
     width : int
         The number of channels in the first level. Each later level doubles it.
     heads : int
-        The number of heads in the first level, which also doubles. It only rounds down the length of the values.
+        The number of attention heads in the first level, which also doubles. It has hardly any effect: it only rounds
+        down the length of the values.
     depths : three ints
-        The number of layers in each level.
+        The number of layers in each of the three levels.
     centres : four pairs [row, column]
-        The centres of the 14×14 crops that go to the top left, top right, bottom left and bottom right. The authors
-        find the eyes and the corners of the mouth in each apex frame. The default is what their code uses when it finds
-        no face, and like that code it takes a landmark's x as the row.
+        The centres of the four 14×14 crops, each as [row, column]. They go to the top left, top right, bottom left and
+        bottom right. The authors find the eyes and the corners of the mouth in each apex frame. The default is what
+        their code uses when it finds no face, and like that code it takes a landmark's x as the row.
     scale : float
         Multiplies the input. The authors feed values from 0 to 255, and "flow-image" gives 0 to 1 by default. With
         another `normalise` there, use 1.

@@ -13,7 +13,15 @@ from merbench.plugins.state import ArrayState
 
 @dataclass
 class KNN(ArrayState):
-    """Euclidean. Of equally near rows the first counts, and a tied vote goes to the class with the nearest row."""
+    """Gives a row the commonest class among the nearest training rows, by Euclidean distance.
+
+    Of equally near rows the first counts, and a tied vote goes to the class with the nearest row.
+
+    Parameters
+    ----------
+    k : int
+        The number of nearest rows that vote.
+    """
 
     uses: ClassVar[tuple[str, ...]] = ()
     pairwise_name: ClassVar[str] = "squared distances"

@@ -11,6 +11,8 @@ from merbench.plugins.state import ArrayState
 
 @dataclass
 class Majority(ArrayState):
+    """Always predicts the commonest class of the training rows. Every method has to beat this baseline."""
+
     uses: ClassVar[tuple[str, ...]] = ()
     fitted = ("_classes", "_shares")
 

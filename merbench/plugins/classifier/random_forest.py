@@ -13,7 +13,17 @@ from merbench.plugins.state import ArrayState
 
 @dataclass
 class RandomForest(ArrayState):
-    """Each split looks at the square root of the number of features."""
+    """A random forest, from scikit-learn. Each split looks at the square root of the number of features.
+
+    Parameters
+    ----------
+    trees : int
+        The number of decision trees.
+    max_depth : int, optional
+        The most splits from the root of a tree to a leaf. By default there is no limit.
+    class_weight : "none" or "balanced"
+        With "balanced", every class counts equally, however many rows it has.
+    """
 
     check_parameters: ClassVar[dict[str, int]] = {"trees": 20}
     uses: ClassVar[tuple[str, ...]] = ("seed",)

@@ -16,7 +16,15 @@ if TYPE_CHECKING:
 
 @dataclass(kw_only=True)
 class _RCN(NetworkClassifier):
-    """The sizes and the training settings of the authors' script, which both networks share."""
+    """The sizes and the training settings of the authors' script, which both networks share.
+
+    Parameters
+    ----------
+    maps : int
+        M, the number of feature maps. It is a multiple of 4.
+    pooled : int
+        P, the height and the width of the maps that the last layer sees.
+    """
 
     channels_last: ClassVar[bool] = True
     bfloat16: ClassVar[bool] = True
@@ -34,13 +42,6 @@ class RCNA(_RCN):
 
     The attention has no parameters of its own. It is made from the weights of the last layer, and the gradient flows
     through it, as in the authors' code. Where that code would divide 0 by 0, the attention is 0.
-
-    Parameters
-    ----------
-    maps : int
-        The number of feature maps, M. It is a multiple of 4.
-    pooled : int
-        The side of the maps that the last layer sees, P.
     """
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
@@ -56,10 +57,6 @@ class RCNF(_RCN):
 
     Parameters
     ----------
-    maps : int
-        The number of feature maps, M. It is a multiple of 4.
-    pooled : int
-        The side of the maps that the last layer sees, P.
     third_stream : bool
         The authors' code builds a stream of dilation 3, but calls that of dilation 2 a second time in its place. By
         default so does this network, and the unused stream is left out. If true, all three streams are used.

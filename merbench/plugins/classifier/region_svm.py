@@ -63,8 +63,8 @@ class RegionSVM:
     Parameters
     ----------
     grids : list of [rows, columns]
-        Each cuts the planes into regions, and all grids count equally. The default is the whole face, and its upper and
-        lower half.
+        The grids that cut the planes into regions, each as [rows, columns]. All grids count equally. The default is the
+        whole face, and its upper and lower half.
     overlap : bool
         Each grid also has the regions that lie halfway between its own.
     relevance : float

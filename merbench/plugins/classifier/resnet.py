@@ -31,11 +31,9 @@ class ResNet(NetworkClassifier):
         The pretrained ResNet to start from: a name on the Hugging Face hub, such as "timm/resnet18.a1_in1k", or a
         folder with a .safetensors file. Without it, the network starts from random weights.
     depth : 18, 34 or 50, optional
-        By default that of `model`, or else 18.
+        The number of layers. By default it is that of `model`, or else 18.
     size : int
-        The planes are resized to this height and width.
-    epochs, batch_size : int
-        These and the other parameters are those of every network.
+        The planes are resized to this height and width, in pixels.
     """
 
     channels_last: ClassVar[bool] = True

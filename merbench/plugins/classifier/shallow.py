@@ -31,7 +31,7 @@ class OffApexNet(NetworkClassifier):
     Parameters
     ----------
     fusion : "concat" or "product"
-        How the streams are joined. The original concatenates them. A product needs about 300 epochs.
+        How the streams are joined. The original puts them end to end. A product needs about 300 epochs.
     pooling : "max", "min" or "stochastic"
         What stands for each square of 2×2 values after a convolution and its ReLU. The original takes the largest.
         "stochastic" draws one, with a chance in proportion to its size, and predicts with that draw's expected value.

@@ -13,9 +13,17 @@ from merbench.plugins.state import ArrayState
 
 @dataclass
 class Softmax(ArrayState):
-    """Multinomial logistic regression with an L2 penalty, whose inverse strength is `C`.
+    """Multinomial logistic regression with an L2 penalty. It is like the last layer of a network, on fixed features.
 
-    `C` = "auto" is 1 / the mean variance of a feature, so that the features' unit changes nothing.
+    Parameters
+    ----------
+    C : "auto" or float
+        The inverse strength of the penalty: a larger C fits the training rows more closely. "auto" is 1 over the mean
+        variance of a feature, so that the features' unit changes nothing.
+    class_weight : "none" or "balanced"
+        With "balanced", every class counts equally, however many rows it has.
+    iterations : int
+        The most iterations of the solver.
     """
 
     uses: ClassVar[tuple[str, ...]] = ()

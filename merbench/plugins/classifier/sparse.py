@@ -15,7 +15,13 @@ from merbench.plugins.state import ArrayState
 
 @dataclass
 class SRC(ArrayState):
-    """Codes a row over all training rows by the lasso, and names the class whose own share leaves least unexplained."""
+    """Writes a row as a sparse sum of all training rows, and predicts the class whose rows explain it best.
+
+    Parameters
+    ----------
+    lambda : float
+        λ, the weight of sparsity in the lasso ½‖y − Dx‖² + λ‖x‖₁. A larger value uses fewer training rows.
+    """
 
     uses: ClassVar[tuple[str, ...]] = ()
     fitted = ("_atoms", "_y")
@@ -53,9 +59,20 @@ def matching_pursuit(rows: Array, atoms: Array, sparsity: int) -> Array:
 
 @dataclass
 class RelaxedKSVD(ArrayState):
-    """Learns up to `atoms` atoms a class, codes of `sparsity` non-zeros, and a linear classifier on the codes.
+    """Learns a dictionary of atoms, writes each row as a sparse sum of those, and classifies that code linearly.
 
-    `alpha` weighs that classifier's error, and `beta` the spread of the codes within a class.
+    Parameters
+    ----------
+    atoms : int
+        The most atoms for each class.
+    sparsity : int
+        The most atoms that the code of one row may use.
+    alpha : float
+        α, the weight of the linear classifier's error while the dictionary is learnt.
+    beta : float
+        β, the weight of the spread of the codes within a class.
+    rounds : int
+        How often the codes and the atoms are fitted in turn.
     """
 
     uses: ClassVar[tuple[str, ...]] = ("seed",)

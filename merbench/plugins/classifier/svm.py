@@ -24,18 +24,33 @@ _LEAD = 1e-3
 
 @dataclass
 class SVM(ArrayState):
-    """One-vs-one, without scaling. A tied vote goes to the class that comes first in the training rows, as in LIBSVM.
+    """A support vector machine, from LIBSVM. It doesn't scale the features.
 
-    With `C` = "auto", the features' unit changes nothing. For the linear kernel, C is then 1 or 10 over their total
-    variance, whichever has the better UF1 in three folds of the training rows. For the others it is 1, since their
-    `gamma` sees to the unit. A number means what it does in LIBSVM.
+    There is one machine for each pair of classes, and they vote. A tied vote goes to the class that comes first in the
+    training rows, as in LIBSVM.
 
-    The kernels are x·y, "poly" (γ·x·y + coef0)^degree, "rbf" exp(−γ‖x − y‖²) and "chi2" exp(−γ·χ²). `gamma` = "scale"
-    is 1 / (features × the variance of the training data), or for "chi2" 1 / the mean χ² between training rows.
-
-    `scores` changes no prediction. With "margins", a class's margin is its worst decision value against another class,
-    and the scores are the softmax of the margins. So in an ensemble, a sure SVM outweighs an unsure one. The predicted
-    class always has the highest score. With "votes", a score is the class's share of the votes.
+    Parameters
+    ----------
+    kernel : "linear", "rbf", "poly" or "chi2"
+        How two rows are compared. "linear" is x·y, "poly" is (γ·x·y + coef0)^degree, "rbf" is exp(−γ‖x − y‖²), and
+        "chi2" is exp(−γ·χ²), which suits histograms.
+    C : "auto" or float
+        The cost of a training error. A number means what it does in LIBSVM. With "auto", the features' unit changes
+        nothing: for the linear kernel it is 1 or 10 over their total variance, whichever has the better UF1 in three
+        folds of the training rows. For the other kernels it is 1.
+    class_weight : "none" or "balanced"
+        With "balanced", every class counts equally, however many rows it has.
+    gamma : "scale" or float
+        γ in the kernels "rbf", "poly" and "chi2". "scale" is 1 / (features × the variance of the training data), or for
+        "chi2" 1 / the mean χ² between training rows.
+    degree : int
+        The power in the kernel "poly".
+    coef0 : float
+        The constant in the kernel "poly".
+    scores : "margins" or "votes"
+        How the class scores are made. It changes none of the SVM's own predictions. With "margins", they are the
+        softmax of each class's worst decision value against another class, so in an ensemble a sure SVM outweighs an
+        unsure one. The predicted class always has the highest. With "votes", a score is the class's share of the votes.
     """
 
     uses: ClassVar[tuple[str, ...]] = ()

@@ -25,11 +25,13 @@ class FeatureTable:
     Parameters
     ----------
     path : Path
+        The file that holds the features.
     x : str or list of str, optional
         The key of the features. In a table, a list of columns or a pattern such as "lbp_*"; by default, every column
         that doesn't name or label the clips.
     y, subject, clip : str, optional
-        The keys or columns of those, if they have none of the usual names.
+        The key or column of the labels (`y`), of the subject ids (`subject`) and of the clips' names (`clip`). You need
+        them only if the file has none of the usual names.
     labels : table or "action-units", optional
         A table renames classes. With "action-units", the labels are in the column or key action_units, or AU.
         In a file of arrays they may also be 0 or 1, in a column for each of the `units` in rising order.
@@ -45,7 +47,7 @@ class FeatureTable:
     columns : table, optional
         Your heading for some columns, such as { dataset = "Corpus" }.
     encoding : str, optional
-        That of a text table, such as "shift_jis". By default it is detected.
+        The encoding of a text table, such as "shift_jis". By default it is detected.
     units : list of int, optional
         The action units to predict. By default, the twelve of CD6ME.
     """

@@ -30,9 +30,10 @@ class FlowImages:
     Parameters
     ----------
     path : Path
+        The folder that holds the images, also in its subfolders.
     table : Path, optional
-        It has the columns dataset (optional), subject, clip and label, or those four without a header. By default it is
-        the one table in `path`.
+        The list of clips. It has the columns dataset (optional), subject, clip and label, or those four without a
+        header. By default it is the one table in `path`.
     labels : table, "megc2019" or "action-units", optional
         A table renames classes. "megc2019" names the official list's 0, 1 and 2. With "action-units", a column
         action_units or AU takes the place of label.
@@ -41,7 +42,7 @@ class FlowImages:
     columns : table, optional
         Your heading for some columns, such as { label = "Mood" }.
     encoding : str, optional
-        That of a text table, such as "shift_jis". By default it is detected.
+        The encoding of a text table, such as "shift_jis". By default it is detected.
     units : list of int, optional
         The action units to predict. By default, the twelve of CD6ME.
     action_units : Path, optional

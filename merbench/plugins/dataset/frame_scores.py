@@ -60,7 +60,7 @@ class FrameScores:
     columns : table, optional
         Your heading for some columns, such as { onset = "Start" }.
     encoding : str, optional
-        That of a text table, such as "shift_jis". By default it is detected.
+        The encoding of a text table, such as "shift_jis". By default it is detected.
     """
 
     path: Path

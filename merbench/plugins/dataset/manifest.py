@@ -37,9 +37,9 @@ class Manifest:
     Parameters
     ----------
     path : Path
-        The table.
+        The table that lists the clips, as a CSV file or a workbook.
     fps : float, optional
-        The frame rate of the rows that give none.
+        The frames in one second, for the rows that give no fps.
     labels : table or "action-units", optional
         A table renames classes. With "action-units", a column action_units or AU takes the place of label.
     people : str, optional
@@ -47,7 +47,7 @@ class Manifest:
     columns : table, optional
         Your heading for some columns, such as { label = "Mood" }.
     encoding : str, optional
-        That of a text table, such as "shift_jis". By default it is detected.
+        The encoding of a text table, such as "shift_jis". By default it is detected.
     units : list of int, optional
         The action units to predict. By default, the twelve of CD6ME.
     """

@@ -11,9 +11,15 @@ from merbench.media import clip_from_images, is_image, read_flow
 
 @dataclass(frozen=True)
 class Middlebury:
-    """For the protocol flow-error. Each SEQUENCE/flow10.flo under `path` goes with SEQUENCE/frame10 and frame11.
+    """Pairs of frames with their true flow, for the protocol "flow-error".
 
-    The flow and the frames may lie in different trees, as they do when the two downloads are unpacked.
+    Each SEQUENCE/flow10.flo goes with the images SEQUENCE/frame10 and frame11. The flow and the frames may lie in
+    different subfolders, as they do when the two downloads are unpacked.
+
+    Parameters
+    ----------
+    path : Path
+        The folder that holds the sequences.
     """
 
     path: Path

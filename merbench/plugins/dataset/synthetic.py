@@ -22,16 +22,37 @@ _COMMONER = {4: 3, 1: 2, 2: 2, 7: 2, 12: 2, 14: 2}
 
 @dataclass(frozen=True)
 class Synthetic:
-    """Drawn faces with moving action units, head jitter and sensor noise. Half the clips are negative.
+    """Short clips of drawn faces, with moving action units, head motion and camera noise. They need no download.
 
-    Each of the `subjects` has `clips` clips, whose apex may be anywhere. The three kinds of `camera` film the same
-    people and events: "HS" (100 fps, 24 frames), "VIS" (25 fps, 10 frames, softer) and "NIR" (like VIS, but grey and
-    lit from the front); `frames` sets another length. `motion` and `jitter` are in pixels of a 140-pixel-wide face, and
-    `noise` scales the camera's. Another `seed` gives other people. For interval-spotting, each subject has three
-    videos of ten clips' length, with two events, one, and none.
+    Half the clips are negative, and the apex may be anywhere in a clip. For "interval-spotting", each subject has three
+    videos that are as long as ten clips. They have two events, one event, and none.
 
-    With `labels` = "action-units", up to three action units move in each clip, and its label lists those that are among
-    `units`. By default these are the twelve of CD6ME.
+    Parameters
+    ----------
+    subjects : int
+        The number of people.
+    clips : int
+        The number of clips of each person.
+    camera : "HS", "VIS" or "NIR"
+        The camera. All three film the same people and events. "HS" has 100 fps and 24 frames a clip. "VIS" has 25 fps,
+        10 frames and a softer picture. "NIR" is like "VIS", but grey and lit from the front.
+    frames : int, optional
+        The number of frames in each clip. By default it is the camera's.
+    height, width : int
+        The size of the frames, in pixels.
+    motion : float
+        How far a typical expression moves, in pixels of a face that is 140 pixels wide.
+    jitter : float
+        How far the head typically moves, in pixels of a face that is 140 pixels wide.
+    noise : float
+        Multiplies the camera's noise, which is 2 to 3 grey levels. With 0 there is none.
+    seed : int
+        Another seed gives other people and other events.
+    labels : "action-units", optional
+        With "action-units", up to three action units move in each clip, and they are its label. By default the labels
+        are the classes negative, positive and surprise.
+    units : list of int, optional
+        The action units to predict, with labels = "action-units". By default, the twelve of CD6ME.
     """
 
     subjects: Annotated[int, Field(ge=1, le=1000)] = 10

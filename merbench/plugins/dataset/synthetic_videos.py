@@ -29,13 +29,15 @@ class SyntheticVideos:
     Parameters
     ----------
     subjects : int
+        The number of people.
     videos_each : int
         The number of videos of each subject.
     seconds : float
-        The length of each video.
+        The length of each video, in seconds.
     fps : float
+        The frames in one second.
     height, width : int
-        In pixels. The face fills the frame.
+        The size of the frames, in pixels. The face fills the frame.
     events : int
         The number of expressions in each video that has any.
     expressions : "micro", "macro" or "all"

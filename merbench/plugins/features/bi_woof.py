@@ -32,13 +32,13 @@ class BiWOOF:
     Parameters
     ----------
     blocks : int
-        N. The face is cut into N × N blocks.
+        N. The face is cut into N × N blocks, with regions = "blocks".
     bins : int
         C, the number of directions in a histogram.
     local : "rho", "strain" or "none"
         What each pixel adds to its direction's bin: the size of its motion, its strain, or 1.
-    global_ : "strain", "rho" or "none"
-        The same choice, for the weight of a whole block.
+    global : "strain", "rho" or "none"
+        What gives a whole block its weight: its pixels' strain, the size of their motion, or 1 for each pixel.
     normalise : bool
         Scale each histogram to sum to its block's total weight, and the whole vector to unit length. Otherwise the raw
         histograms are multiplied by their blocks' mean weight.
@@ -46,7 +46,7 @@ class BiWOOF:
         Compute what the authors' script does, and not what their article says: its blocks overlap, and it drops angles
         above 135°.
     regions : name or polygons
-        Other parts of the face, in place of the blocks.
+        Other parts of the face in place of the blocks, as in "lbp-top".
     """
 
     blocks: PositiveInt = 5

@@ -12,10 +12,24 @@ from merbench.motion import Component, Differences, component, resize
 
 @dataclass(frozen=True)
 class FlowImage:
-    """One `size` × `size` plane for each of the `components`, computed at full size and then resized.
+    """A small image of the flow, as a stack of the shape (components, size, size). The shallow networks take it.
 
-    `normalise` works on each plane of each clip alone: "minmax" to the range 0 to 1, "standardise" to mean 0 and
-    variance 1. A constant plane becomes 0.
+    Each plane is computed at the flow's full size, and then resized.
+
+    Parameters
+    ----------
+    components : list of str
+        The planes. "p" and "q" are the motion in x and y, "rho" is its size, "theta" its direction, and "strain" the
+        size of the optical strain. The derivatives are "exx" or "e_ux" (∂p/∂x), "eyy" (∂q/∂y), "e_uy" (∂p/∂y) and
+        "e_vx" (∂q/∂x). "exy" and "eyx" are the mean of the last two.
+    size : int
+        The height and the width of each plane, in pixels.
+    normalise : "minmax", "standardise" or "none"
+        How each plane of each clip is scaled: "minmax" to the range from 0 to 1, and "standardise" to mean 0 and
+        variance 1. With both, a constant plane becomes 0.
+    differences : "central" or "backward"
+        How derivatives are taken: from the pixels on both sides ("central"), or from the pixel before ("backward"). It
+        doesn't change a strain that the dataset stores.
     """
 
     components: Annotated[tuple[Component, ...], Field(min_length=1)] = ("p", "q", "strain")

@@ -68,9 +68,15 @@ def gradient_coder(volume: Array, planes: Sequence[Plane], bins: Sequence[int], 
 
 @dataclass(kw_only=True)
 class HIGOTOP(VolumeDescriptor):
-    """Counts the directions of the gradient in each plane, in each of `blocks` × `blocks` blocks or other `regions`.
+    """Histograms of the gradient's direction on three planes through the clip. Every gradient has one vote.
 
-    blocks = "pyramid" gives the 85 blocks of the grids 1, 2, 4 and 8. planes = ["XT", "YT"] is the published XYOT.
+    Parameters
+    ----------
+    bins : int
+        The number of directions in each histogram.
+    planes : list of "XY", "XT" and "YT"
+        The planes that get a histogram. XY is a frame, and XT and YT run through time. ["XT", "YT"] is the published
+        XYOT.
     """
 
     weighted: ClassVar[bool] = False
@@ -87,14 +93,20 @@ class HIGOTOP(VolumeDescriptor):
 
 @dataclass(kw_only=True)
 class HOGTOP(HIGOTOP):
-    """As higo-top, but each gradient votes its size."""
+    """As "higo-top", but each gradient votes with its size, so that strong edges count more."""
 
     weighted: ClassVar[bool] = True
 
 
 @dataclass(kw_only=True)
 class HOG(Pooled):
-    """The XY plane of hog-top, on the apex frame alone."""
+    """Histograms of the gradient's direction in the apex frame alone. Each gradient votes with its size.
+
+    Parameters
+    ----------
+    bins : int
+        The number of directions in each histogram.
+    """
 
     consumes: ClassVar[str] = "clip"
 
@@ -108,7 +120,16 @@ class HOG(Pooled):
 
 @dataclass(kw_only=True)
 class Gradient3D(Pooled):
-    """hog-top of each inner frame, with 8, 12 and 12 bins, after resampling to `frames` and blurring by `sigma`."""
+    """The histograms of "hog-top" for each frame but the first and the last, with 8, 12 and 12 directions.
+
+    Parameters
+    ----------
+    frames : int
+        The number of frames to which the clip is first resampled.
+    sigma : float
+        The standard deviation of the Gaussian that then blurs the clip, in pixels and in frames. With 0 it is not
+        blurred.
+    """
 
     consumes: ClassVar[str] = "clip"
     needs_apex: ClassVar[bool] = False

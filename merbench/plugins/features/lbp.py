@@ -112,6 +112,21 @@ def _corners(offsets: Array, strides: Array) -> tuple[Array, ...]:
 
 @dataclass(kw_only=True)
 class _Patterns:
+    """A local binary pattern says which of a pixel's neighbours on a circle are at least as bright as the pixel.
+
+    Parameters
+    ----------
+    points : int
+        P, the number of neighbours on the circle around each pixel.
+    radius : int
+        R, the radius of that circle, in pixels.
+    mapping : "uniform" or "full"
+        "full" gives each of the 2^P patterns a bin. With "uniform", only those with at most two changes around the
+        circle have their own, which gives 59 bins for 8 points.
+    sampling : "nearest" or "bilinear"
+        How a neighbour that lies between pixels is read: from the nearest pixel, or by interpolation.
+    """
+
     points: Points = 8
     radius: PositiveInt = 1
     mapping: Literal["uniform", "full"] = "uniform"
@@ -125,10 +140,16 @@ class _Patterns:
 
 @dataclass(kw_only=True)
 class LBPTOP(_Patterns, VolumeDescriptor):
-    """A histogram of each plane's patterns in each of `blocks` × `blocks` blocks, or of other `regions`.
+    """Histograms of local binary patterns on three planes through the clip, in each block of the face.
 
-    blocks = "pyramid" gives the 85 blocks of the grids 1, 2, 4 and 8. There are `points` neighbours, `radius` pixels
-    and `time_radius` frames away; that is the radius by default. The "uniform" mapping has 59 bins for 8 points.
+    A pattern says which of a pixel's neighbours are at least as bright as the pixel.
+
+    Parameters
+    ----------
+    time_radius : int, optional
+        The distance to the neighbours in time, in frames. By default it equals `radius`.
+    planes : list of "XY", "XT" and "YT"
+        The planes that get a histogram. XY is a frame and shows texture. XT and YT run through time, and show motion.
     """
 
     time_radius: PositiveInt | None = None
@@ -148,7 +169,7 @@ class LBPTOP(_Patterns, VolumeDescriptor):
 
 @dataclass(kw_only=True)
 class LBP(_Patterns, Pooled):
-    """The patterns of the apex frame alone. The parameters are those of lbp-top."""
+    """Histograms of local binary patterns in the apex frame alone, in each block of the face."""
 
     consumes: ClassVar[str] = "clip"
 

@@ -34,7 +34,15 @@ def _projections(patch: Array, mask: Array) -> Iterator[Array]:
 
 @dataclass(kw_only=True)
 class LBPSIP(VolumeDescriptor):
-    """The four neighbours in space and the two in time, as histograms of 16 and of 4 bins in each block."""
+    """A short form of LBP-TOP with six neighbours: four in space and two in time. A block has 16 + 4 bins.
+
+    Parameters
+    ----------
+    radius : int
+        The distance to the four neighbours in space, in pixels.
+    time_radius : int
+        The distance to the two neighbours in time, in frames.
+    """
 
     radius: PositiveInt = 1
     time_radius: PositiveInt = 1
@@ -91,6 +99,15 @@ def _ring_counts(image: Array, sampling: Sampling) -> Array:
 
 @dataclass(kw_only=True)
 class _IntegralProjections(_OnPatches):
+    """Patterns of the means of each block's rows and columns.
+
+    Parameters
+    ----------
+    sampling : "nearest" or "bilinear"
+        How the diagonal neighbours are read in the images that stack the row and column means over time: by
+        interpolation, or from the nearest pixel.
+    """
+
     sampling: Sampling = "bilinear"
 
     def extract(self, clip: Clip) -> Array:
@@ -113,8 +130,6 @@ class STLBPIP(_IntegralProjections):
 
     Parameters
     ----------
-    sampling : "bilinear" or "nearest"
-        How the diagonal neighbours are read, in the images that stack those means over time.
     with_onset : bool
         Whether the onset's difference from itself counts. It is all zeros, so it only tells how long the clip is.
     """
@@ -154,11 +169,6 @@ class DiSTLBPRIP(_IntegralProjections, ArrayState):
 
     That is by their χ² between classes over that within classes, averaged over the pairs of classes. The original goes
     on with classifier = { use = "svm", kernel = "chi2" }.
-
-    Parameters
-    ----------
-    sampling : "bilinear" or "nearest"
-        As in stlbp-ip.
     """
 
     earlier_defaults: ClassVar[dict[str, Any]] = {"sampling": "nearest"}

@@ -43,7 +43,15 @@ def completed_codes(volume: Array) -> Array:
 
 @dataclass(kw_only=True)
 class STCLQP(VolumeDescriptor, ArrayState):
-    """Nine kinds of pattern, each quantised to so many `words` by k-means on the training fold's codes."""
+    """Histograms of nine kinds of local pattern: the sign, size and direction of differences, on three planes.
+
+    Each fold groups similar patterns into words, by k-means on its training clips.
+
+    Parameters
+    ----------
+    words : int
+        The number of words for each kind of pattern, and so of bins in each histogram.
+    """
 
     uses: ClassVar[tuple[str, ...]] = ()
     multilabel: ClassVar[bool] = True
@@ -77,7 +85,16 @@ class STCLQP(VolumeDescriptor, ArrayState):
 class TICS(ArrayState):
     """LBP-TOP of three independent colour channels, which each fold learns by FastICA: 531 values a block.
 
-    The colours are mixed anew in each fold, so what is cached for a clip is its `frames` frames of `size` × `size`.
+    The colours are mixed anew in each fold, so the cache holds a small copy of each clip.
+
+    Parameters
+    ----------
+    blocks : int or "pyramid"
+        The number of blocks along each side of the face. "pyramid" gives the 85 blocks of the grids 1, 2, 4 and 8.
+    frames : int
+        The number of frames to which the clip is resampled.
+    size : int
+        The height and the width to which the frames are resized, in pixels.
     """
 
     multilabel: ClassVar[bool] = True

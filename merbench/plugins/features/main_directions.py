@@ -30,8 +30,12 @@ def without_head_motion(field: Array, anchors: Array) -> Array:
 class MDMO:
     """The mean vector of the commonest direction in each of 36 regions, over the flows from the onset to every frame.
 
-    Its 72 values are `lambda` times the sizes, and 1 − `lambda` times the angles. The original goes on with a
-    polynomial SVM.
+    It gives 72 values: 36 sizes, and then 36 angles. The original goes on with a polynomial SVM.
+
+    Parameters
+    ----------
+    lambda : float
+        λ, from 0 to 1. The sizes are multiplied by λ, and the angles by 1 − λ.
     """
 
     consumes: ClassVar[str] = "flow-sequence"
@@ -72,9 +76,18 @@ def principal_direction(vectors: Array) -> Array:
 
 @dataclass(kw_only=True)
 class FDM(Pooled):
-    """One of so many `directions` for each block in each of `time_blocks` stretches, once the median motion is removed.
+    """The main direction of motion in each block and each stretch of time, once the median motion is removed.
 
-    The original takes { use = "tim", frames = 10 }.
+    The original has { use = "tim", frames = 10 } under preprocess.
+
+    Parameters
+    ----------
+    blocks : int
+        The number of blocks along each side of the face, with regions = "blocks".
+    time_blocks : int
+        The number of equal stretches of time into which the clip is cut.
+    directions : int
+        The number of directions to which a main direction is rounded. Each is one value, which is 0 or 1.
     """
 
     consumes: ClassVar[str] = "flow-sequence"

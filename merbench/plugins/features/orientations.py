@@ -28,7 +28,15 @@ def merged_steps(flows: Sequence[Flow], number: int) -> list[Array]:
 
 @dataclass(kw_only=True)
 class HOOF(Pooled):
-    """In each block, each pixel votes its speed for its direction. With `mirror`, left and right are one direction."""
+    """A histogram of the flow's directions in each block of the face. Each pixel votes with the size of its motion.
+
+    Parameters
+    ----------
+    bins : int
+        The number of directions in each histogram.
+    mirror : bool
+        If true, motion to the left and to the right count as one direction, as in the original.
+    """
 
     bins: PositiveInt = 8
     mirror: bool = False
@@ -47,9 +55,20 @@ class HOOF(Pooled):
 
 @dataclass(kw_only=True)
 class FHOOF(Pooled):
-    """For each block and each of so many `steps` of time, `fine_bins` directions are blurred by `sigma` into `bins`.
+    """Fuzzy histograms of the flow's directions, for each block and each step of time.
 
-    Each pixel votes its speed. After { use = "tim", frames = 10 }, the nine steps are the pairs of frames.
+    Each pixel votes with the size of its motion in a fine histogram, which is then blurred into a coarse one.
+
+    Parameters
+    ----------
+    steps : int
+        The number of equal stretches of time. After { use = "tim", frames = 10 }, nine steps are the pairs of frames.
+    bins : int
+        The number of directions in the coarse histograms, which are the features.
+    fine_bins : int
+        The number of directions in the fine histograms.
+    sigma : float
+        σ, the standard deviation of the blur, counted in fine bins.
     """
 
     consumes: ClassVar[str] = "flow-sequence"

@@ -60,7 +60,18 @@ class Cells:
 
 @dataclass(kw_only=True)
 class Pooled:
-    """The options of every extractor that describes parts of the face."""
+    """The options of every extractor that describes parts of the face.
+
+    Parameters
+    ----------
+    blocks : int or "pyramid"
+        The number of blocks along each side of the face, with regions = "blocks". "pyramid" gives the 85 blocks of the
+        grids 1, 2, 4 and 8.
+    regions : name or polygons
+        The parts of the face that are each described. "blocks" is a grid. "three-rois" are each brow with its eye, and
+        the mouth. "eye-mask" is one region, all but the eyes. "t-mask" are the 8 regions around the eyes, nose and
+        mouth. "facs" has 26 small regions, and "mdmo" 36. A polygon is a list of [x, y], as fractions of the frame.
+    """
 
     blocks: PositiveInt | Literal["pyramid"] = 5
     regions: Regions = "blocks"

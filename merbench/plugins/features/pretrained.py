@@ -27,17 +27,17 @@ class Pretrained:
     layer : int, optional
         The stage of a ResNet, from 1 to 4, or the block of a transformer, counted from 1. By default the middle one.
     size : int
-        The height and the width of the network's input.
+        The height and the width of the network's input, in pixels.
     grid : int
         The map is averaged to this height and width. With 1, it no longer says where in the face something is.
     components : list of str
         The planes of the flow image, as in flow-image.
     normalise : "minmax", "standardise" or "none"
-        For each plane of the flow image, as in flow-image.
+        How each plane of the flow image is scaled, as in flow-image.
     at : list of "onset", "apex" and "offset", optional
-        Embed those frames, in colour, in place of the flow.
+        The frames that the network gets, in colour, in place of the flow. By default it gets the flow.
     subtract_onset : bool
-        Embed each frame's difference from the onset, as in frames.
+        With `at`, the network gets each frame's difference from the onset, as in the extractor "frames".
     """
 
     colour: ClassVar[bool] = True

@@ -23,9 +23,10 @@ class Frames:
     frames : int, optional
         How many frames to take from the whole clip. By default 9.
     size : int
-        The height and the width of each.
+        The height and the width of each frame, in pixels.
     spacing : "apex" or "even", optional
-        By default "apex", which puts the apex in the middle of the stack.
+        How the frames are spread over the clip. "apex", the default, puts the apex in the middle of the stack. "even"
+        takes them at equal distances.
     at : list of "onset", "apex" and "offset", optional
         Take just those frames, in that order. It replaces `frames` and `spacing`.
     colour : bool
@@ -98,9 +99,18 @@ class Frames:
 
 @dataclass(frozen=True, kw_only=True)
 class FlowSequence:
-    """(components, steps, height, width): the flow within each of so many equal `steps` of time.
+    """The flow over time, as a stack of the shape (components, steps, height, width). 3-D networks take it.
 
-    With `normalise`, the whole stack is divided by its root mean square.
+    Parameters
+    ----------
+    components : list of str
+        The planes of each step, as in "flow-image".
+    steps : int
+        The number of equal stretches of time. Each holds the motion within it.
+    height, width : int
+        The size to which the flow is resized, in pixels.
+    normalise : bool
+        If true, the whole stack is divided by its root mean square.
     """
 
     consumes: ClassVar[str] = "flow-sequence"

@@ -21,7 +21,15 @@ def mean_strain(flows: Sequence[Flow]) -> Array:
 
 @dataclass(kw_only=True)
 class OSF:
-    """The mean strain between consecutive frames, blurred by `sigma`, over its maximum, at `size` × `size`."""
+    """An image of the mean optical strain between neighbouring frames, divided by its maximum, as one vector.
+
+    Parameters
+    ----------
+    size : int
+        The height and the width to which that image is resized, in pixels.
+    sigma : float
+        The standard deviation of the Gaussian that first blurs the strain, in pixels. With 0 it is not blurred.
+    """
 
     consumes: ClassVar[str] = "flow-sequence"
 
@@ -37,7 +45,17 @@ class OSF:
 
 @dataclass(kw_only=True)
 class OSW(Pooled):
-    """lbp-top, with each block's XY histogram multiplied by its mean strain over that of the most strained block."""
+    """LBP-TOP in which the blocks with much optical strain count more.
+
+    Each block's XY histogram is multiplied by its mean strain, over that of the most strained block.
+
+    Parameters
+    ----------
+    radius : int
+        The distance to the neighbours in space, in pixels.
+    time_radius : int, optional
+        The distance to the neighbours in time, in frames. By default it equals `radius`.
+    """
 
     consumes: ClassVar[str] = "flow-sequence"
 

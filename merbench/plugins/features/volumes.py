@@ -38,7 +38,13 @@ def interior(volume: Array, t: int, border: int) -> tuple[int, slice]:
 
 @dataclass(kw_only=True)
 class VolumeDescriptor(Pooled):
-    """Its vector runs by stretch of time, then region, then plane."""
+    """Describes the grey frames of a clip as one volume. Its vector runs by stretch of time, then region, then plane.
+
+    Parameters
+    ----------
+    time_blocks : int
+        The number of equal stretches of time into which the clip is cut. Each gets its own histograms.
+    """
 
     consumes: ClassVar[str] = "clip"
     needs_apex: ClassVar[bool] = False

@@ -36,9 +36,19 @@ def coarse_to_fine(first: Array, second: Array, solve: Solver, *, levels: int, s
 
 @dataclass(frozen=True)
 class HornSchunck:
-    """The smoothest flow that fits the brightness. `alpha` weighs smoothness, for grey levels of 0 to 255.
+    """The method of Horn and Schunck. It finds a smooth flow under which each point keeps its brightness.
 
-    Frames are first blurred by `sigma`. For motion beyond 2 px, raise `levels`.
+    Parameters
+    ----------
+    alpha : float
+        α, the weight of smoothness, for grey levels from 0 to 255. A larger value gives a smoother flow.
+    iterations : int
+        The number of updates of the flow on each image of the pyramid.
+    levels : int
+        The number of images in the pyramid, each half as large as the one before. Raise it for motion of more than 2
+        pixels.
+    sigma : float
+        The standard deviation of the Gaussian that first blurs the frames, in pixels. With 0 they are not blurred.
     """
 
     alpha: PositiveFloat = 10.0
@@ -64,10 +74,20 @@ class HornSchunck:
 
 @dataclass(frozen=True)
 class LucasKanade:
-    """Least squares in a `window` around every pixel.
+    """The method of Lucas and Kanade, at every pixel. It finds the one shift that best fits a window around the pixel.
 
-    There is no motion where the smaller eigenvalue is `min_eigenvalue` or less. Frames are first blurred by `sigma`.
-    For motion beyond 2 px, raise `levels`.
+    Parameters
+    ----------
+    window : int
+        The side of that window, in pixels.
+    min_eigenvalue : float
+        How much texture a window needs, in (grey levels per pixel)². Where the smaller eigenvalue of its mean gradient
+        matrix is this or less, the flow stays 0, or what the coarser image gave.
+    levels : int
+        The number of images in the pyramid, each half as large as the one before. Raise it for motion of more than 2
+        pixels.
+    sigma : float
+        The standard deviation of the Gaussian that first blurs the frames, in pixels. With 0 they are not blurred.
     """
 
     window: PositiveInt = 15

@@ -16,11 +16,22 @@ from merbench.motion import resize, to_rgb
 
 @dataclass(frozen=True)
 class ONNX:
-    """Runs your `model` on the CPU. It may take two (1, 3, H, W) inputs, or one of (1, 6, H, W) or (1, 2, 3, H, W).
+    """Runs a flow network that you exported to the ONNX format, on the CPU.
 
-    Frames are resized to the model's size or, if that is free, up to a `multiple`. Their values run from 0 to
-    `input_range`, in the order of `channels`. The first output, times `scale`, is x and y in pixels of that input;
-    PWC-Net's raw output needs scale = 20.
+    Parameters
+    ----------
+    model : Path
+        The .onnx file. It takes two inputs of the shape (1, 3, H, W), or one of (1, 6, H, W) or (1, 2, 3, H, W). Its
+        first output is the flow, x then y.
+    input_range : float
+        The value that white has in the network's input, such as 1 or 255. Black is 0.
+    channels : "rgb" or "bgr"
+        The order of the colours that the network expects.
+    multiple : int
+        If the network takes any size, the frames are enlarged to a multiple of so many pixels. Otherwise they are
+        resized to the network's size.
+    scale : float
+        The factor that turns the output into pixels of the network's input. PWC-Net's raw output needs 20.
     """
 
     colour: ClassVar[bool] = True

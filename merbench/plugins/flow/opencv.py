@@ -39,10 +39,22 @@ class OpenCVTVL1(TVL1Settings):
 
 @dataclass(frozen=True)
 class Farneback:
-    """Fits a quadratic around each pixel, and solves for its shift.
+    """Farneback's method, from OpenCV. It fits a quadratic surface around each pixel, and solves for its shift.
 
-    `levels` coarser images, each `scale_step` of the last, are used. `window` is the side of the averaging window;
-    `poly_n` and `poly_sigma` set the neighbourhood of the fit.
+    Parameters
+    ----------
+    scale_step : float
+        The size of each image of the pyramid, as a share of the one before.
+    levels : int
+        The most images in the pyramid, besides the frame itself. More of them can follow a larger motion.
+    window : int
+        The side of the square over which the motion is averaged, in pixels. A larger one gives a smoother flow.
+    iterations : int
+        How often the flow is refined on each image of the pyramid.
+    poly_n : int
+        The size of the neighbourhood to which the quadratic is fitted, in pixels. OpenCV advises 5 or 7.
+    poly_sigma : float
+        The standard deviation of the Gaussian that weights that neighbourhood, in pixels.
     """
 
     scale_step: Annotated[float, Field(gt=0, lt=1)] = 0.5
@@ -61,9 +73,20 @@ class Farneback:
 
 @dataclass(frozen=True)
 class RLOF:
-    """Pyramidal Lucas-Kanade with a robust norm, on every `grid`-th pixel, then interpolated.
+    """Robust local optical flow, from OpenCV: Lucas-Kanade on a grid of points, interpolated to all pixels.
 
-    The support of each point adapts between `small_window` and `large_window` pixels.
+    Each point has a window that adapts to the picture around it.
+
+    Parameters
+    ----------
+    grid : int
+        The distance between the points that are followed, in pixels.
+    small_window : int
+        The side of the smallest window that a point may have, in pixels.
+    large_window : int
+        The side of the largest window that a point may have, in pixels.
+    robust : bool
+        If true, pixels that fit badly count less. If false, it solves by plain least squares.
     """
 
     grid: Annotated[int, Field(ge=1, le=16)] = 6

@@ -12,14 +12,12 @@ MIN_SIDE = 16
 
 @dataclass(frozen=True)
 class TVL1(TVL1Settings):
-    """Minimises ∫ |∇p| + |∇q| + λ·|second(x + w) − first(x)|, coarse to fine, with OpenCV's defaults.
+    """TV-L1 optical flow, which is smooth but keeps sharp edges between parts that move differently.
 
-    `lambda` weighs the data against smoothness, `theta` couples the two, and `tau` is the dual step. There are `scales`
-    images, each `scale_step` of the last, with `warps` linearisations at each. A warp ends when the flow changes by
-    less than `epsilon` pixels (root mean square), or after `outer_iterations` × `inner_iterations`. Each outer
-    iteration starts with a median filter of the side `median`; 1 turns it off.
+    It minimises ∫ |∇p| + |∇q| + λ·|second(x + w) − first(x)| for the flow w = (p, q). It starts on small copies of the
+    frames, and refines the flow on larger ones.
 
-    Liong et al.'s tables use scale_step = 0.5, scales = 4 and median = 1.
+    The defaults are OpenCV's. Liong et al.'s tables use scale_step = 0.5, scales = 4 and median = 1.
     """
 
     def estimate(self, first: Array, second: Array) -> Array:

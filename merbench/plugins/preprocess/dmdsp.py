@@ -34,7 +34,13 @@ def sparse_support(P: Array, g: Array, wanted: int) -> Array:
 
 @dataclass(frozen=True)
 class DMDSP:
-    """Keeps the share `keep` of a clip's dynamic modes, and rebuilds as many evenly spaced frames from them."""
+    """Shortens a clip: it keeps the most important dynamic modes, and rebuilds as many evenly spaced frames from them.
+
+    Parameters
+    ----------
+    keep : float
+        The share of the clip's modes that is kept, from above 0 to 1. The new clip has about that share of the frames.
+    """
 
     keep: Annotated[float, Field(gt=0, le=1)] = 0.45
 

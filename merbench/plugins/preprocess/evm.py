@@ -60,7 +60,7 @@ def collapse(levels: list[Array], pyramid: Pyramid) -> Array:
 
 @dataclass(frozen=True)
 class EVM:
-    """Adds a multiple of the change that a band-pass filter in time lets through.
+    """Magnifies small motions: it adds a multiple of the change that a band-pass filter in time lets through.
 
     The filter is the difference of two running means. Put it after registration and before "tim".
 
@@ -75,7 +75,8 @@ class EVM:
     chroma : float
         Colour is magnified by so many times as much as brightness.
     pyramid : "wu" or "opencv"
-        "opencv" has one level more for some sizes, among them 170×140, and then magnifies other detail than Wu's code.
+        How the frames are split into levels of detail. "wu" follows Wu's code. "opencv" has one level more for some
+        sizes, among them 170×140, and then magnifies other detail.
     """
 
     earlier_defaults: ClassVar[dict[str, Any]] = {"pyramid": "opencv"}

@@ -30,7 +30,7 @@ class FaceTrack:
     height, width : int
         The size of the crop, in pixels.
     margin : float
-        Widens the crop by that share on each side.
+        Widens the crop by this share of its width on each side. A negative value makes it tighter.
     several : "largest" or "refuse"
         What to do if there is more than one face where a stretch starts. Within a stretch, other faces are ignored.
     cropped : bool

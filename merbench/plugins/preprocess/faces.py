@@ -30,10 +30,19 @@ from merbench.plugins.preprocess.warping import affine_map, moved_back, warped
 
 @dataclass(frozen=True)
 class FaceCrop:
-    """One box for the whole clip, from OpenCV's cascade on its first frame, resized to `height` × `width`.
+    """Cuts the face out of every frame, with one box for the whole clip.
 
-    `margin` widens the box by that share on each side. With `several` = "largest", other faces are passed over. Frames
-    that show nothing but a face are only resized.
+    OpenCV's cascade finds the box in the first frame or, failing that, in the middle or the last one. Frames that show
+    nothing but a face are only resized.
+
+    Parameters
+    ----------
+    height, width : int
+        The size of the crop, in pixels.
+    margin : float
+        Widens the box by this share of its width on each side. A negative value makes it tighter.
+    several : "refuse" or "largest"
+        What to do if there is more than one face: refuse the clip, or take the largest face.
     """
 
     provides: ClassVar[tuple[str, ...]] = ("face",)
@@ -58,6 +67,14 @@ class EyeAlign:
     """Turns, scales and crops the whole clip so that the eyes are level and always in one place.
 
     The eyes come from the landmarks or, without those, from OpenCV's cascades.
+
+    Parameters
+    ----------
+    height, width : int
+        The size of the crop, in pixels.
+    several : "refuse" or "largest"
+        What to do if the cascade finds more than one face: refuse the clip, or take the largest face. It has no effect
+        on a clip that has landmarks.
     """
 
     provides: ClassVar[tuple[str, ...]] = ("face",)
@@ -79,11 +96,18 @@ class EyeAlign:
 
 @dataclass(frozen=True)
 class Landmarks:
-    """68 points on the first frame, from dlib with your `model` (shape_predictor_68_face_landmarks.dat).
+    """Finds 68 landmarks on the first frame, with dlib. "face-mesh" finds the same 68 points without dlib.
 
-    A frame in which dlib finds no face is refused, unless you say that the frames are `cropped` to one. Without a
-    model, the points must come from files, through the dataset's `landmarks`. "face-mesh" finds the same 68 points
-    without dlib.
+    Parameters
+    ----------
+    model : Path, optional
+        dlib's file shape_predictor_68_face_landmarks.dat. Without it, the points must come from files, through the
+        dataset's `landmarks`, and the other two parameters have no effect.
+    cropped : bool
+        Set it if the frames show just a face, so that none is looked for. Otherwise a clip is refused if dlib finds no
+        face in its first frame.
+    several : "refuse" or "largest"
+        What to do if there is more than one face: refuse the clip, or take the largest face.
     """
 
     model: Path | None = None

@@ -13,7 +13,15 @@ from merbench.plugins.flow.tvl1 import TVL1
 
 @dataclass(frozen=True)
 class GLMM:
-    """Warps the first frame by `alpha` times the top `components` of the TV-L1 flows from it to every frame."""
+    """Magnifies motion: each new frame is the first frame, warped by a multiple of the TV-L1 flow to that frame.
+
+    Parameters
+    ----------
+    alpha : float
+        α, the factor by which the motion is multiplied. With 1 it keeps its size.
+    components : int
+        The number of principal components of the clip's flows that are kept. The others are taken for noise.
+    """
 
     alpha: NonNegativeFloat = 5.0
     components: PositiveInt = 3

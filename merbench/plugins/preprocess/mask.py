@@ -8,10 +8,19 @@ from merbench.regions import Regions, region_masks
 
 @dataclass(frozen=True)
 class Mask:
-    """Only the `regions` count, or with `invert` only what lies outside them. The default hides the eyes' blinking.
+    """Hides parts of the face from the spotter and from the features. The default hides the eyes, which blink.
 
-    The frames stay as they are, since painted edges would look like texture. Regions are "eye-mask", "t-mask",
-    "three-rois", "facs", "mdmo", or polygons of [x, y] fractions. Masks add up.
+    The frames stay as they are, since painted edges would look like texture. After several masks, a pixel counts only
+    if all of them let it.
+
+    Parameters
+    ----------
+    regions : name or polygons
+        The parts of the face that count. "eye-mask" is all but the eyes, "t-mask" all but a T over the eyes, nose and
+        mouth, and "three-rois" the brows with the eyes, and the mouth. "facs" and "mdmo" cover the face without its
+        background, and "blocks" the whole frame. A polygon is a list of [x, y], as fractions of the frame.
+    invert : bool
+        If true, only what lies outside the regions counts.
     """
 
     regions: Regions = "eye-mask"

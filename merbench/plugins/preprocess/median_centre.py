@@ -10,7 +10,10 @@ from merbench import Flow
 
 @dataclass(frozen=True)
 class MedianCentre:
-    """Most of a face keeps still, so the median is the head's own shift, or the zero that a flow image has lost."""
+    """Subtracts the median vector from a flow field.
+
+    Most of a face keeps still. So the median is the head's own shift, or the zero that a flow image has lost.
+    """
 
     consumes: ClassVar[str] = "flow"
 

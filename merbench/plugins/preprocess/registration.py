@@ -66,10 +66,18 @@ def fit_lwm(template: Array, points: Array, neighbours: int = 12) -> PointMap:
 
 @dataclass(frozen=True)
 class Affine:
-    """Maps the first frame's landmarks onto a template, and the whole clip with them. Five landmarks will do.
+    """Moves the face onto a template by an affine map, which is fitted to the first frame's landmarks.
 
-    The `template` is a landmark file in the pixels of the output; by default, a sketch of a cropped face. Motion of the
-    head within the clip stays, and "dft" removes that.
+    The whole clip goes through that one map. Five landmarks are enough. Motion of the head within the clip stays, and
+    "dft" removes that.
+
+    Parameters
+    ----------
+    height, width : int
+        The size of the new frames, in pixels.
+    template : Path, optional
+        A file with the places that the landmarks are moved to, in pixels of the new frames. By default, a sketch of a
+        cropped face.
     """
 
     needs: ClassVar[tuple[str, ...]] = ("landmarks",)
@@ -145,9 +153,14 @@ def shifted(image: Array, shift: Array) -> Array:
 
 @dataclass(frozen=True)
 class DFT:
-    """Shifts each frame back onto the first, by the peak of their cross-correlation, found to 1/`upsample` of a pixel.
+    """Removes head motion: it shifts each frame back onto the first, by the peak of their cross-correlation.
 
-    Crop the face first, or a still background outvotes the head.
+    Crop the face first. Otherwise a still background counts for more than the head.
+
+    Parameters
+    ----------
+    upsample : int
+        The shift is found to 1/`upsample` of a pixel.
     """
 
     upsample: PositiveInt = 100

@@ -14,7 +14,13 @@ Side = Annotated[int, Field(ge=2, le=8192)]
 
 @dataclass(frozen=True)
 class Resize:
-    """The default is the size of Liong et al.'s faces. Landmarks and the mask follow."""
+    """Resizes every frame, together with the landmarks and the mask.
+
+    Parameters
+    ----------
+    height, width : int
+        The new size, in pixels. The default is the size of Liong et al.'s faces.
+    """
 
     height: Side = 170
     width: Side = 140
@@ -28,7 +34,15 @@ class Resize:
 
 @dataclass(frozen=True)
 class ResizeFlow:
-    """The vectors are rescaled to the new pixels, unless `rescale` is false. Strain, landmarks and mask follow."""
+    """Resizes a flow field, together with its strain, landmarks and mask.
+
+    Parameters
+    ----------
+    height, width : int
+        The new size, in pixels.
+    rescale : bool
+        If true, the vectors are converted to pixels of the new size. If false, they keep their lengths.
+    """
 
     consumes: ClassVar[str] = "flow"
 

@@ -24,7 +24,15 @@ def tim_matrix(n: int, m: int) -> Array:
 
 @dataclass(frozen=True)
 class TIM:
-    """Resamples the clip to that many `frames`. The first and the last stay, and the apex follows."""
+    """Gives every clip the same number of frames, by interpolating in time.
+
+    The first and the last frame stay, and an annotated apex finds its new frame.
+
+    Parameters
+    ----------
+    frames : int
+        The number of frames in the new clip.
+    """
 
     frames: Annotated[int, Field(ge=2, le=1000)] = 10
 

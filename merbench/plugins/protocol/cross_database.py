@@ -11,10 +11,14 @@ from merbench import Fold, InputError, Sample
 
 @dataclass(frozen=True)
 class CrossDatabase:
-    """Each of the `tasks` is "SOURCE->TARGET"; by default there is one for every ordered pair. "A+B->C" joins sources.
+    """Trains on one database and tests on another. Each such pair is a task, with a row of its own.
 
-    The names are those of the experiment's dataset tables or, if it has one table, of the databases within it. `tasks`
-    may be a table of lists, and each list then gets a mean of its own.
+    Parameters
+    ----------
+    tasks : list of str, or table of lists
+        The tasks, each as "SOURCE->TARGET". "A+B->C" joins two sources. The names are those of the experiment's dataset
+        tables or, if it has one table, of the databases within it. In a table of lists, each list gets a mean of its
+        own. By default there is a task for every ordered pair.
     """
 
     shares_people: ClassVar[bool] = True

@@ -12,9 +12,17 @@ from merbench import Array, Fold, InputError, Sample
 
 @dataclass(frozen=True)
 class Holdout:
-    """Tests on the subjects or datasets named in `test`, or else on a `fraction` of the subjects drawn with `seed`.
+    """Splits the data once, into a training side and a test side.
 
-    Where the data has no subject ids, that fraction of each class is drawn, or with action units of all clips.
+    Parameters
+    ----------
+    test : list of str
+        The subjects or datasets to test on. If it is empty, subjects are drawn at random.
+    fraction : float
+        The share of the subjects that is drawn, if `test` is empty. Where the data has no subject ids, it is that share
+        of each class, or with action units of all clips.
+    seed : int
+        The seed of that draw. The experiment's `seeds` don't change the split.
     """
 
     test: tuple[str, ...] = ()

@@ -20,7 +20,7 @@ class IntervalSpotting:
     Parameters
     ----------
     overlap : float
-        The intersection over union at which a spotted interval is a hit.
+        The intersection over union with a true event at which a spotted interval is a hit.
     """
 
     evaluates: ClassVar[str] = "intervals"
@@ -45,10 +45,8 @@ class SpotThenRecognise(IntervalSpotting):
 
     Parameters
     ----------
-    overlap : float
-        The intersection over union at which a spotted interval is a hit.
     classes : list of str, optional
-        Those that are learnt and scored; by default, all. An event of another class counts only for spotting.
+        The classes that are learnt and scored; by default, all. An event of another class counts only for spotting.
     """
 
     evaluates: ClassVar[str] = "named-intervals"

@@ -10,7 +10,10 @@ from merbench import Fold, InputError, Sample
 
 @dataclass(frozen=True)
 class LOSO:
-    """One fold for each person. Several datasets form a composite."""
+    """Leave one subject out: each fold tests one person, and trains on all the others.
+
+    Several datasets are joined into one composite.
+    """
 
     def folds(self, samples: Sequence[Sample]) -> Iterator[Fold]:
         if unknown := next((sample for sample in samples if sample.person is None), None):

@@ -55,6 +55,23 @@ def divide_and_conquer(signal: Array) -> int:
 
 @dataclass(frozen=True)
 class _SignalSpotter:
+    """Measures how much each frame differs from the onset, region by region.
+
+    Parameters
+    ----------
+    signal : "strain" or "lbp"
+        What is measured. "strain" is the optical strain of the Farneback flow from the onset. "lbp" is the change of
+        the LBP histogram, as in the original, and camera noise can hide it.
+    combine : "strongest", "max" or "mean"
+        How the regions' signals become one. "strongest" keeps the region with the highest peak. "max" and "mean" take
+        each frame's maximum or mean over the regions.
+    regions : name or polygons
+        The parts of the face that are measured. "three-rois" are each brow with its eye, and the mouth. "blocks" is a
+        grid. The others are as in the extractor "lbp-top".
+    blocks : int
+        With regions = "blocks", the number of blocks along each side of the face. Otherwise it has no effect.
+    """
+
     signal: Literal["strain", "lbp"] = "strain"
     combine: Literal["strongest", "max", "mean"] = "strongest"
     regions: Regions = "three-rois"
@@ -77,11 +94,7 @@ class _SignalSpotter:
 
 @dataclass(frozen=True)
 class DivideConquer(_SignalSpotter):
-    """Searches the peaks of a signal by halving. By default its `regions` are the brows with the eyes, and the mouth.
-
-    `signal` is "strain" (of the flow from the onset) or "lbp", the original, which can drown in sensor noise. `combine`
-    keeps the "strongest" region, or takes each frame's "max" or "mean" over the regions.
-    """
+    """Finds the apex among the peaks of a signal. It halves the clip again and again, and keeps the stronger half."""
 
     def spot(self, clip: Clip) -> int:
         return divide_and_conquer(self.curve(clip))
@@ -89,7 +102,7 @@ class DivideConquer(_SignalSpotter):
 
 @dataclass(frozen=True)
 class Argmax(_SignalSpotter):
-    """The frame at which the signal of divide-conquer is highest. It has the same parameters."""
+    """Takes as the apex the frame that differs most from the onset, by the signal of "divide-conquer"."""
 
     def spot(self, clip: Clip) -> int:
         return 1 + int(self.curve(clip)[1:].argmax())

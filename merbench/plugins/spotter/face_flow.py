@@ -62,6 +62,16 @@ class FlowSpotter:
     """The parameters of the spotters that have a distance k for each kind of expression.
 
     A subclass gives `usual_seconds`, the default of `seconds` for each kind.
+
+    Parameters
+    ----------
+    expressions : "micro", "macro" or "all"
+        The kinds of expression to find. With "all", each kind has a k of its own.
+    k : int, or [micro, macro] with "all", optional
+        Half the length of an expression, in frames. The flow goes from each frame i to the frame i + k. With
+        expressions = "all", write [micro, macro]. Give this or `seconds`.
+    size : int
+        The side of the square to which the face is resized, in pixels. Half the side takes about a third of the time.
     """
 
     consumes: ClassVar[str] = "clip"

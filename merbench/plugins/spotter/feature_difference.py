@@ -37,11 +37,22 @@ def peaks(F: Array, k: int, tau: float) -> list[int]:
 
 @dataclass(kw_only=True)
 class FeatureDifference(Pooled):
-    """Compares each frame's block histograms with the mean of those half a `window` before and after, in seconds.
+    """Finds the frames whose histograms differ most from the mean of an earlier and a later frame.
 
-    Each peak above `tau`, between the signal's mean (0) and its maximum (1), gives an interval. That threshold is
-    relative, so a video without any event gets one too, unless it is still. As an apex spotter, it compares each frame
-    with the clip's first and last. The `feature` "hoof" is that of the flow from the first frame.
+    In a long video, each peak of that difference gives an interval. As an apex spotter, it compares each frame with the
+    clip's first and last, and `window` and `tau` have no effect.
+
+    Parameters
+    ----------
+    blocks : int
+        The number of blocks along each side of the face, with regions = "blocks".
+    feature : "lbp" or "hoof"
+        The histogram of each block. "lbp" describes its texture, and "hoof" the flow from the first frame.
+    window : float
+        The time from the earlier to the later frame, in seconds. It is also the length of each interval.
+    tau : float
+        τ, the threshold for a peak, from the mean of a video's signal (0) to its maximum (1). It is relative, so a
+        video without any event gets an interval too, unless it is still.
     """
 
     consumes: ClassVar[str] = "clip"

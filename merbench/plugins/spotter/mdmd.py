@@ -80,17 +80,15 @@ class MDMD(FlowSpotter):
 
     Parameters
     ----------
-    expressions : "micro", "macro" or "all"
     k : int, or [micro, macro] with "all", optional
-        Frame i is compared with the frames i − k and i + k. It is halved while a video has fewer than 6k frames.
+        A distance in frames: frame i is compared with the frames i − k and i + k. It is halved while a video has fewer
+        than 6k frames. With expressions = "all", write [micro, macro]. Give this or `seconds`.
     seconds : float, or [micro, macro] with "all", optional
-        k as a time. By default it is 0.4 for micro and 1.3 for macro, which is 12 and 39 frames at 30 fps.
-    size : int
-        The side of the square to which the face is resized, in pixels.
+        k as a time, in seconds. By default it is 0.4 for micro and 1.3 for macro, which is 12 and 39 frames at 30 fps.
     flow : "quick-tvl1", "tvl1", "farneback" or "rlof"
-        The original uses "rlof", which takes about 40 times as long as the default.
+        The flow estimator. The original uses "rlof", which takes about 40 times as long as the default.
     blocks : int
-        The number along each side of the face.
+        The number of blocks along each side of the face.
     p : float
         The threshold, from the mean of a video's signal (0) to its maximum (1).
     """

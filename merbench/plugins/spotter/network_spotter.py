@@ -24,7 +24,31 @@ Video = Mapping[str, Array]
 
 @dataclass(kw_only=True)
 class NetworkSpotter(FlowSpotter):
-    """A network for each kind of expression scores each frame, and the peaks of those scores give the intervals."""
+    """A network for each kind of expression scores each frame, and the peaks of those scores give the intervals.
+
+    Parameters
+    ----------
+    expressions : "micro", "macro" or "all"
+        The kinds of expression to find. With "all", each kind has a network and a k of its own. An annotated interval
+        of no kind counts as each.
+    seconds : float, or [micro, macro] with "all", optional
+        k as a time, in seconds. By default it is 0.2 for micro and 0.6 for macro, which is 6 and 18 frames at 30 fps.
+    flow : "quick-tvl1", "tvl1", "farneback" or "rlof"
+        The flow estimator. The original uses "tvl1". The default has fewer scales and rounds, and takes a third of the
+        time.
+    epochs : int
+        The number of passes over the training frames, in which the network learns to spot.
+    batch_size : int
+        The number of frames in one training step.
+    learning_rate : float
+        The size of the optimiser's steps.
+    max_negatives : int
+        The most frames without an expression that are trained on. It limits the memory, at 5.3 kB each.
+    p : float
+        The threshold, from the mean of a video's smoothed scores (0) to their maximum (1).
+    floor : float, optional
+        The lowest smoothed score that can be a peak. The network is taught 1 for an expression, and otherwise 0.
+    """
 
     decision_parameters: ClassVar[tuple[str, ...]] = ("p", "floor")
     usual_seconds: ClassVar[dict[str, float]] = {"micro": 0.2, "macro": 0.6}

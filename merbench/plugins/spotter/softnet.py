@@ -51,26 +51,9 @@ class SOFTNet(NetworkSpotter):
 
     Parameters
     ----------
-    expressions : "micro", "macro" or "all"
-        With "all", each kind has a network and a k of its own. An annotated interval of no kind counts as each.
-    k : int, or [micro, macro] with "all", optional
-        Half the length of an expression, in frames. The flow goes from each frame i to the frame i + k.
-    seconds : float, or [micro, macro] with "all", optional
-        k as a time. By default it is 0.2 for micro and 0.6 for macro, which is 6 and 18 frames at 30 fps.
-    size : int
-        The side of the square to which the face is resized, in pixels. Half the side takes about a third of the time.
-    flow : "quick-tvl1", "tvl1", "farneback" or "rlof"
-        The original uses "tvl1". The default has fewer scales and rounds, and takes a third of the time.
-    epochs, batch_size : int
-    learning_rate : float
-    max_negatives : int
-        The most frames without an expression that are trained on. It limits the memory, at 5.3 kB each.
-    p : float
-        The threshold, from the mean of a video's smoothed scores (0) to their maximum (1).
-    floor : float, optional
-        The lowest smoothed score that can be a peak. The network is taught 1 for an expression, and otherwise 0.
     optimiser : "sgd" or "adam"
-        The original's "sgd" needs the many steps of a whole database. On a few minutes of video, use "adam".
+        The rule that updates the weights. The original's "sgd" needs the many steps of a whole database. On a few
+        minutes of video, use "adam".
     negatives : float
         The share of the frames without an expression that is trained on.
     augment : bool

@@ -47,7 +47,8 @@ class CASME2(CASME):
     Parameters
     ----------
     objective_sheet : Path, optional
-        The sheet that the last two schemes read. By default it is found in `path`.
+        The sheet of objective classes, which the schemes "objective" and "megc2018" read. By default it is found in
+        `path`.
     """
 
     title = "CASME II"

@@ -49,13 +49,14 @@ _MENDED = {"spNO.216_d_3647": (2647, 2694), "spNO.40_e_1812": (1812, 1845), "spN
 
 @dataclass(frozen=True)
 class CASMESquared(Database):
-    """CAS(ME)², at 30 fps: its "micro" or "macro" `expressions`, or "all", as clips or in long videos.
+    """CAS(ME)², at 30 fps, as clips or as long videos.
 
     Its scheme for `labels` is "three-class", which leaves out "others".
 
     Parameters
     ----------
     expressions : "micro", "macro" or "all"
+        The kind of expression to take from the sheet.
     """
 
     title = "CAS(ME)²"

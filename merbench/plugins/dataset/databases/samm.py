@@ -65,7 +65,7 @@ class SAMM(Database):
 
 @dataclass(frozen=True)
 class SAMMLong(SAMM):
-    """SAMM Long Videos, for spotting: its "micro" or "macro" `expressions`, or "all".
+    """SAMM Long Videos, at 200 fps, for spotting.
 
     Its sheet has no emotions. In long videos, the micro-expressions get theirs from SAMM's own sheet, and `labels` may
     name a scheme of SAMM. The label of a clip is "micro" or "macro", unless `labels` asks for emotions.
@@ -73,6 +73,7 @@ class SAMMLong(SAMM):
     Parameters
     ----------
     expressions : "micro", "macro" or "all"
+        The kind of expression to take from the sheet.
     emotion_sheet : Path, optional
         SAMM's own sheet. By default it is used if it lies in `path`.
     """

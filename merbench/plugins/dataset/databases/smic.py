@@ -25,13 +25,19 @@ def _cameras(parts: list[str]) -> set[str]:
 
 @dataclass(frozen=True)
 class SMIC(Database):
-    """SMIC as one `camera` filmed it: "HS" at 100 fps, "VIS" or "NIR" at 25. It has no sheet, and no apex.
+    """SMIC, as one of its three cameras filmed it. It has no sheet, no apex frames and no action units.
 
     The schemes "megc2019", "zhang", "cdmer" and "three-class" all keep its three classes.
 
     Parameters
     ----------
+    sheet : Path, optional
+        SMIC has no sheet, since its folders name the classes. So this option is refused.
     camera : "HS", "VIS" or "NIR"
+        The camera whose clips are read: "HS" is the high-speed one at 100 fps. "VIS" (visible light) and "NIR" (near
+        infrared) have 25 fps.
+    units : list of int, optional
+        SMIC has no action units, so this option is refused.
     """
 
     title = "SMIC"
@@ -90,7 +96,8 @@ class SMICE(SMIC):
 
     Parameters
     ----------
-    camera : "HS", "VIS" or "NIR"
+    sheet : Path, optional
+        The annotation sheet, which gives the onset and the offset in each clip. By default it is found in `path`.
     """
 
     title = "SMIC-E"
