@@ -21,8 +21,8 @@ __all__ = [
     "units_in",
 ]
 
-# The numbers of the Facial Action Coding System, with its codes for the head, the eyes and gross behaviour.
 FACS_UNITS = frozenset({1, 2, *range(4, 47), *range(50, 67), *range(68, 75), *range(80, 86), 91, 92, 97, 98})
+"""The numbers of the Facial Action Coding System, with its codes for the head, the eyes and gross behaviour."""
 
 _UNIT = re.compile(
     r"""
@@ -45,11 +45,12 @@ _HOW = f'Write their numbers as in "4+7", or "{NO_UNITS}".'
 
 @dataclass(frozen=True)
 class Coding:
-    """What one cell says.
+    """The action units that one cell of a sheet names.
 
     Parameters
     ----------
     units : frozenset of int
+        Their numbers.
     notes : tuple of str
         Where the cell left a choice, which one was made.
     """
@@ -82,11 +83,12 @@ def parse(text: str) -> frozenset[int]:
 
 
 def read_coding(text: str) -> Coding:
-    """`parse`, with a note on each choice that the text left open.
+    """Read action units as `parse` does, and note each choice that the text left open.
 
     Parameters
     ----------
     text : str
+        The cell, such as ``4B+L12``.
     """
     plain = _as_typed(text)
     if not plain:

@@ -45,7 +45,8 @@ def run(
     Parameters
     ----------
     experiment : path, bundled name or dict
-        A stored ``run.json`` is repeated, and the new results say what differs, in ``run["repeats"]``.
+        The experiment: a TOML file, the name of a bundled one, or a dictionary with the same content. A stored
+        ``run.json`` is repeated, and the new results say what differs, in ``run["repeats"]``.
     out : path
         The folder for results, the cache and MLflow's database.
     data : dict, optional
@@ -76,6 +77,20 @@ def run(
     ------
     InputError
         If the experiment or its data needs mending.
+
+    Examples
+    --------
+    >>> import merbench
+    >>> experiment = {
+    ...     "name": "small",
+    ...     "datasets": {"faces": {"use": "synthetic", "subjects": 2, "clips": 4, "height": 40, "width": 40}},
+    ...     "pipelines": {"mine": {"flow": "farneback", "features": "bi-woof", "classifier": "knn"}},
+    ... }
+    >>> results = merbench.run(experiment, out="runs", jobs=1, progress=False)
+    >>> results.leaderboard["pipeline"].tolist()
+    ['mine']
+    >>> len(merbench.load("runs/small").predictions)
+    8
     """
     from merbench.core.experiment.schema import seconds
     from merbench.core.workflows import run as workflow
@@ -115,6 +130,7 @@ def dry_run(
     Returns
     -------
     Plan
+        The counts of the work, and the estimated time.
     """
     from merbench.core.workflows.dry_run import plan
 
@@ -147,6 +163,7 @@ def fit(
     Returns
     -------
     Model
+        The trained pipeline, which can predict the class of a new clip.
     """
     from merbench.core.workflows import fit as workflow
     from merbench.core.workflows.predict import Model
@@ -180,6 +197,7 @@ def prepare(
     Returns
     -------
     Prepared
+        Its `folds` hold the data, and its `finish` scores what you submit.
 
     Examples
     --------
@@ -218,6 +236,7 @@ def export(
     experiment, out, data, jobs, device, plugins, progress
         As for `run`. Only the cache is written to `out`.
     stage : "apex", "frames", "flow" or "features"
+        What to write: each clip's apex frame number, its frames after preprocessing, its flow, or its features.
     to : path
         A new or empty folder. For apexes it may be a ``.csv`` file, and for features an ``.npz`` or a ``.csv``.
     pipeline, variant : str, optional
@@ -228,6 +247,7 @@ def export(
     Returns
     -------
     Exported
+        Where the table is, and how to read the files back.
     """
     from merbench.core.workflows import export as workflow
 
@@ -273,6 +293,15 @@ def score(
     dict
         The scores, their intervals, and what the usual wrong formulas would claim. If the predictions are those of
         several methods, a list with one for each.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import merbench
+    >>> labels = ["negative", "negative", "positive", "positive"]
+    >>> guesses = ["negative", "positive", "positive", "positive"]
+    >>> merbench.score(pd.DataFrame({"label": labels, "prediction": guesses}))["uar"]
+    0.75
     """
     from merbench import scoring
 
@@ -309,6 +338,7 @@ def table(
     layout : "megc", "tasks", "ablation", "units" or "spotting", optional
         By default, the only one that fits.
     format : "latex", "markdown" or "csv"
+        The language in which the table is written.
     pipelines : names, optional
         The pipelines to show, in this order. ``"NAME [VARIANT]"`` is one point of a sweep. By default all, best first.
     scores : names, optional
@@ -333,6 +363,7 @@ def table(
     Returns
     -------
     str
+        The text of the table.
 
     Raises
     ------
@@ -375,6 +406,7 @@ def load_model(path: str | Path, *, plugins: Iterable[str | Path] = (), allow_ch
     Parameters
     ----------
     path : path
+        The model's file, which usually ends in ``.merbench``.
     plugins : paths
         The Python files that offer its methods, unless they are installed.
     allow_changed_code : bool
@@ -383,6 +415,7 @@ def load_model(path: str | Path, *, plugins: Iterable[str | Path] = (), allow_ch
     Returns
     -------
     Model
+        The trained pipeline.
     """
     from merbench.core.data.model_files import SavedModel
     from merbench.core.workflows.predict import Model
@@ -412,7 +445,13 @@ def create(kind: str, name: str, /, *, plugins: Iterable[str | Path] = (), **par
 
     Examples
     --------
-    >>> flow = create("flow", "tvl1", warps=3).estimate(onset, apex)  # doctest: +SKIP
+    >>> import numpy as np
+    >>> import merbench
+    >>> onset = np.random.default_rng(0).integers(256, size=(48, 40), dtype=np.uint8)
+    >>> apex = np.roll(onset, 1, axis=1)
+    >>> flow = merbench.create("flow", "farneback", window=9).estimate(onset, apex)
+    >>> flow.shape, round(float(np.median(flow[..., 0])))
+    ((48, 40, 2), 1)
     """
     from merbench.core.workflows import create as creating
 

@@ -13,6 +13,8 @@ from merbench.core.cache.libraries import library_digest
 from merbench.core.cache.live_code import LiveCode
 from merbench.core.cache.origins import origin_of_module
 
+__all__ = ["kernel"]
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 

@@ -17,7 +17,10 @@ from merbench.media import ARRAY_SUFFIXES, ArrayFile
 from merbench.media.files import version_of
 from merbench.tables import TABLE_SUFFIXES, Record, Sheet, Table, column_key, find_table, read_sheets
 
+__all__ = ["LANDMARK_SUFFIXES", "read_landmarks"]
+
 LANDMARK_SUFFIXES = TABLE_SUFFIXES | ARRAY_SUFFIXES | {".pts", ".txt"}
+"""The endings of the files that `read_landmarks` reads."""
 _NUMBER = re.compile(r"[-+−]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _COUNTS = (5, 66, 68)
 _KEPT_BYTES = 2**27
@@ -55,16 +58,23 @@ def with_landmarks(content: Lazy, path: Path, source: FrameSource) -> Clip:
 
 
 def read_landmarks(path: Path, position: int = 0, frames: int = 1) -> Array:
-    """68 points, or MTCNN's 5. DRMF's 66 lack the inner corners of the mouth, which are put between their neighbours.
+    """Read the landmarks of a clip's first frame from a file: OpenFace's CSV, a .pts file, a table or an array.
+
+    DRMF's 66 points lack the inner corners of the mouth, which are put between their neighbours.
 
     Parameters
     ----------
     path : Path
-        A file with a row for each frame may cover a clip, or the whole video that the clip is part of.
+        The file. One with a row for each frame may cover the clip, or the whole video that the clip is part of.
     position : int
-        That of the clip's first frame in the video, from 0.
+        The position of the clip's first frame in the video, from 0.
     frames : int
-        The length of the clip.
+        The length of the clip, in frames.
+
+    Returns
+    -------
+    (68, 2) or (5, 2) array
+        x and y, in pixels.
     """
     rows = len(_parsed(path).points)
     video = range(max(rows, position + frames))

@@ -5,7 +5,10 @@ import numpy as np
 from merbench import Array, InputError
 from merbench.core.data.symmetry import PARTNERS_OF_68 as PARTNERS_OF_68
 
+__all__ = ["HOW_TO_GET", "MEAN_SHAPE", "PARTNERS_OF_68", "five_points", "mean_shape", "required", "unless_cropped"]
+
 HOW_TO_GET = 'Put "face-mesh" under preprocess before it (after: merbench fetch face-mesh)'
+"""A sentence for error messages, which tells the user how to get landmarks."""
 
 # The landmarks of the left half of the 68-point layout.
 _LEFT = {
@@ -25,16 +28,39 @@ def _mean_shape() -> Array:
     return np.array([points[i] for i in range(68)])
 
 
-# A cropped face, as fractions of its width and height. It is a sketch, and not learned from any database.
 MEAN_SHAPE = _mean_shape()
+"""The (68, 2) landmarks of a cropped face, as fractions of its width and height. It is a sketch, and not learned."""
 
 
 def mean_shape(height: int, width: int) -> Array:
+    """Give the landmarks of a typical cropped face. They are a sketch, and were not learned from any database.
+
+    Parameters
+    ----------
+    height, width : int
+        The size of the crop, in pixels.
+
+    Returns
+    -------
+    (68, 2) array
+        x and y, in pixels.
+    """
     return MEAN_SHAPE * (width, height) - 0.5
 
 
 def five_points(landmarks: Array) -> Array:
-    """MTCNN's points: the eyes, the tip of the nose, and the corners of the mouth."""
+    """Reduce landmarks to MTCNN's five: the eyes, the tip of the nose, and the corners of the mouth.
+
+    Parameters
+    ----------
+    landmarks : (68, 2) or (5, 2) array
+        x and y. Five are returned as they are.
+
+    Returns
+    -------
+    (5, 2) array
+        x and y, in the same unit.
+    """
     if len(landmarks) == 5:
         return landmarks
     return np.vstack([landmarks[36:42].mean(axis=0), landmarks[42:48].mean(axis=0), landmarks[[30, 48, 54]]])
@@ -46,6 +72,7 @@ def required(landmarks: Array | None, *, five_will_do: bool = False) -> Array:
     Parameters
     ----------
     landmarks : (N, 2) array or None
+        What the clip or the flow has as its `landmarks`.
     five_will_do : bool
         Also accept MTCNN's five.
     """
@@ -64,8 +91,9 @@ def unless_cropped(landmarks: Array | None, width: int) -> Array | None:
     Parameters
     ----------
     landmarks : (N, 2) array or None
+        What the clip or the flow has as its `landmarks`.
     width : int
-        Of the frame, in pixels.
+        The width of the frame, in pixels.
     """
     if landmarks is None:
         return None

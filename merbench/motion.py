@@ -6,8 +6,12 @@ import numpy as np
 
 from merbench import Array, Flow
 
+__all__ = ["Component", "Differences", "component", "resize", "resize_mask", "resize_points", "to_rgb", "to_uint8"]
+
 Component = Literal["p", "q", "rho", "theta", "strain", "exx", "eyy", "exy", "eyx", "e_ux", "e_uy", "e_vx"]
+"""The type of the name of a plane that `component` gives."""
 Differences = Literal["central", "backward"]
+"""The type of the two ways in which `component` takes derivatives."""
 
 # (plane of the field, axis of the derivative); axis 0 is y.
 _DERIVATIVES = {"exx": (0, 1), "e_ux": (0, 1), "eyy": (1, 0), "e_uy": (0, 0), "e_vx": (1, 1)}
@@ -19,6 +23,7 @@ def component(flow: Flow | Array, name: Component, *, differences: Differences =
     Parameters
     ----------
     flow : Flow or (H, W, 2) array
+        The motion (p, q), in pixels.
     name : str
         ``p``, ``q``: the motion in x and y. ``rho``, ``theta``: its size, and its direction atan2(q, p).
         ``exx`` = ``e_ux`` = ∂p/∂x. ``eyy`` = ∂q/∂y. ``e_uy`` = ∂p/∂y. ``e_vx`` = ∂q/∂x. ``exy`` = ``eyx`` is the mean
@@ -29,6 +34,14 @@ def component(flow: Flow | Array, name: Component, *, differences: Differences =
     Returns
     -------
     (H, W) float64 array
+        The motion is in pixels, ``theta`` in radians, and the derivatives have no unit.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> flow = np.dstack([np.full((4, 6), 3.0), np.full((4, 6), 4.0)])
+    >>> float(component(flow, "rho").mean()), float(component(flow, "strain").max())
+    (5.0, 0.0)
     """
     flow = Flow.of(flow)
 
@@ -61,7 +74,26 @@ def component(flow: Flow | Array, name: Component, *, differences: Differences =
 
 
 def resize(image: Array, height: int, width: int) -> Array:
-    """By area when shrinking, so that nothing aliases, and bilinear when enlarging."""
+    """Resize an image: by area when it shrinks, so that nothing aliases, and bilinearly otherwise.
+
+    Parameters
+    ----------
+    image : (H, W) or (H, W, planes) array
+        A frame or a flow field. The vectors of a flow keep their lengths.
+    height, width : int
+        The new size, in pixels.
+
+    Returns
+    -------
+    (height, width) or (height, width, planes) array
+        It is the given array itself if that has the size already.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> resize(np.zeros((170, 140, 2)), 28, 28).shape
+    (28, 28, 2)
+    """
     import cv2
 
     if image.shape[:2] == (height, width):
@@ -71,6 +103,13 @@ def resize(image: Array, height: int, width: int) -> Array:
 
 
 def to_uint8(values: Array) -> Array:
+    """Round values to grey levels, and cut them to the range from 0 to 255.
+
+    Parameters
+    ----------
+    values : array
+        Numbers of any type, on the scale from 0 to 255.
+    """
     return np.rint(values).clip(0, 255).astype(np.uint8)
 
 
@@ -80,14 +119,34 @@ def to_rgb(frame: Array) -> Array:
     Parameters
     ----------
     frame : (H, W) or (H, W, 3) array
+        A grey or an RGB frame.
     """
     return np.dstack([frame] * 3) if frame.ndim == 2 else np.ascontiguousarray(frame)
 
 
 def resize_mask(mask: Array | None, height: int, width: int) -> Array | None:
+    """Resize a mask. A new pixel is true if at least half of it was.
+
+    Parameters
+    ----------
+    mask : (H, W) bool array or None
+        None is returned as it is.
+    height, width : int
+        The new size, in pixels.
+    """
     return None if mask is None else resize(mask.astype(np.float32), height, width) >= 0.5
 
 
 def resize_points(points: Array | None, old: tuple[int, ...], height: int, width: int) -> Array | None:
-    """(x, y) points on an image of the shape `old`, moved as `resize` moves the centres of its pixels."""
+    """Move points to where they lie after `resize` has resized their image.
+
+    Parameters
+    ----------
+    points : (N, 2) array or None
+        x and y, in pixels. None is returned as it is.
+    old : tuple of int
+        The shape of the image before, which starts with its height and width.
+    height, width : int
+        The new size, in pixels.
+    """
     return None if points is None else (points + 0.5) * (width / old[1], height / old[0]) - 0.5

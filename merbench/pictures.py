@@ -15,11 +15,22 @@ from merbench.core.data.principal_axes import principal_axes as principal_axes
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+__all__ = ["add_legend", "add_title", "class_name", "image_grid", "pca_views"]
+
 _POINTS_PER_INCH = 72
 _MAX_TITLE_LINES = 6
 
 
 def class_name(context: Context, label: Any) -> str:
+    """Give the name of a class, for a picture or a note. Outside a run it is the code, as text.
+
+    Parameters
+    ----------
+    context : Context
+        The context of the fold.
+    label : int
+        The code of the class, as ``fit`` gets it.
+    """
     return context.classes[int(label)] if context.classes else str(label)
 
 
@@ -29,10 +40,11 @@ def add_title(figure: Figure, title: str, size: float = 11) -> None:
     Parameters
     ----------
     figure : Figure
-        With room for a title of one line.
+        A figure with room for a title of one line.
     title : str
+        The text, which is shown as it is.
     size : float
-        Of the font, in points.
+        The size of the font, in points.
     """
     width, height = figure.get_size_inches()
     # Drawn letters are a little wider than measured ones.
@@ -54,7 +66,9 @@ def add_legend(figure: Figure, handles: Sequence[Any], names: Sequence[str], **o
     Parameters
     ----------
     figure : Figure
+        The figure that gets the legend.
     handles : sequence of Matplotlib's artists
+        What the legend shows a sample of, such as lines.
     names : sequence of str
         One for each handle.
     **options
@@ -69,7 +83,19 @@ def add_legend(figure: Figure, handles: Sequence[Any], names: Sequence[str], **o
 def pca_views(
     views: Mapping[str, tuple[Array, Array]], labels: Sequence[str], title: str, *, joint: bool = False
 ) -> Figure:
-    """A panel for each (training rows, test rows). The axes are those of the training rows, or if `joint` of both."""
+    """Draw rows of features as points, along their first two principal axes. There is a panel for each view.
+
+    Parameters
+    ----------
+    views : dict
+        For each panel's title, the training rows and the test rows, as two arrays of the shape (rows, features).
+    labels : sequence of str
+        The class name of each training row, which gives its colour. Test rows are black crosses.
+    title : str
+        The title of the whole figure.
+    joint : bool
+        Find the axes from both sides together. By default only the training rows count.
+    """
     from matplotlib.figure import Figure
 
     across = min(len(views), 4)
@@ -100,7 +126,21 @@ def image_grid(
     signed: bool = True,
     cell: float = 0.62,
 ) -> Figure:
-    """A row of planes under each name. If `signed`, blue is negative and red positive, on one scale for all."""
+    """Draw planes, such as flow components or a network's maps, in rows.
+
+    Parameters
+    ----------
+    rows : dict
+        For each row's name, its (H, W) arrays.
+    title : str
+        The title of the whole figure.
+    headings : sequence of str
+        A heading for each column.
+    signed : bool
+        If true, blue is negative and red positive, on one scale for all planes. Otherwise each has its own scale.
+    cell : float
+        The width of each plane, in inches.
+    """
     from matplotlib import colormaps
     from matplotlib.figure import Figure
 

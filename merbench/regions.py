@@ -9,13 +9,17 @@ from pydantic import Field
 from merbench import Array, InputError
 from merbench.landmarks import mean_shape, unless_cropped
 
+__all__ = ["Box", "Regions", "block_boxes", "block_edges", "region_masks", "three_rois"]
+
 Box = tuple[slice, slice]
+"""The type of a rectangle, as the slices of its rows and its columns. ``image[box]`` is its content."""
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Polygon = Annotated[tuple[tuple[Fraction, Fraction], ...], Field(min_length=3)]
 Regions = (
     Literal["blocks", "three-rois", "eye-mask", "t-mask", "facs", "mdmo"]
     | Annotated[tuple[Polygon, ...], Field(min_length=1)]
 )
+"""The type of a parameter that says which regions `region_masks` gives: a name, or polygons."""
 
 # (top, bottom, left, right) as fractions of a cropped face.
 _THREE_ROIS = ((0.05, 0.40, 0.05, 0.48), (0.05, 0.40, 0.52, 0.95), (0.62, 0.95, 0.20, 0.80))
@@ -37,20 +41,46 @@ _FACS_MERGES = {3: 2, 10: 9, 15: 14, 19: 18, 25: 24, 27: 26, 30: 28, 31: 29, 33:
 
 
 def block_edges(length: int, blocks: int) -> list[int]:
-    """The edges floor(i·length/blocks), for i = 0 … blocks."""
+    """Cut a length into nearly equal parts.
+
+    Parameters
+    ----------
+    length : int
+        The number of pixels or frames.
+    blocks : int
+        The number of parts.
+
+    Returns
+    -------
+    list of int
+        The edges floor(i·length/blocks), for i = 0 … blocks.
+    """
     if blocks > length:
         raise InputError(f"{blocks} blocks don't fit into {length} pixels or frames. Use fewer blocks.")
     return [i * length // blocks for i in range(blocks + 1)]
 
 
 def block_boxes(shape: tuple[int, ...], blocks: int) -> list[Box]:
-    """Row by row, as (rows, columns)."""
+    """Cut an image into a grid of nearly equal blocks.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        The image's shape, which starts with its height and width.
+    blocks : int
+        The number of blocks along each side.
+
+    Returns
+    -------
+    list of (rows, columns)
+        The two slices of each block, row by row. ``image[box]`` is the block.
+    """
     rows, columns = ([slice(*pair) for pair in pairwise(block_edges(side, blocks))] for side in shape[:2])
     return list(product(rows, columns))
 
 
 def region_masks(regions: Regions, shape: tuple[int, ...], landmarks: Array | None = None, blocks: int = 5) -> Array:
-    """(regions, H, W) booleans. Without 68 landmarks, the image is taken to be a cropped face.
+    """Give a mask for each of some regions of a face.
 
     Parameters
     ----------
@@ -58,6 +88,22 @@ def region_masks(regions: Regions, shape: tuple[int, ...], landmarks: Array | No
         ``blocks``: a grid of `blocks` × `blocks`. ``three-rois``: each brow with its eye, and the mouth. ``eye-mask``:
         one region, all but the eyes. ``t-mask``: the eight around a T over eyes, nose and mouth. ``mdmo``: 36
         quadrilaterals. ``facs``: those merged into 26. A polygon is a list of [x, y], as fractions of the image.
+    shape : tuple of int
+        The image's shape, which starts with its height and width.
+    landmarks : (68, 2) array, optional
+        x and y, in pixels. Without 68 landmarks, the image is taken to be a cropped face.
+    blocks : int
+        With "blocks", the number of blocks along each side.
+
+    Returns
+    -------
+    (regions, H, W) bool array
+        True inside each region.
+
+    Examples
+    --------
+    >>> region_masks("three-rois", (170, 140)).shape
+    (3, 170, 140)
     """
     height, width = size = shape[:2]
     follows_the_face = isinstance(regions, str) and regions != "blocks"
@@ -82,6 +128,20 @@ def region_masks(regions: Regions, shape: tuple[int, ...], landmarks: Array | No
 
 
 def three_rois(shape: tuple[int, ...], landmarks: Array | None = None) -> list[Box]:
+    """Give three boxes: the left and the right brow, each with its eye, and the mouth.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        The image's shape, which starts with its height and width.
+    landmarks : (68, 2) array, optional
+        x and y, in pixels. Without them, the image is taken to be a cropped face.
+
+    Returns
+    -------
+    list of (rows, columns)
+        The two slices of each box. Left and right are those of the picture.
+    """
     if landmarks is None:
         return _fractions(_THREE_ROIS, shape)
     margin = np.ptp(landmarks[:, 0]) * 10 / 135  # 10 px on a face that fills a width of 140.

@@ -18,7 +18,7 @@ from merbench.core.methods.hookspecs import KINDS
     multiple=True,
     metavar="NAME=VALUE",
     callback=options.parameters_by_name,
-    help="Give a parameter.",
+    help="Build the method with this parameter. May be repeated.",
 )
 @click.option(
     "--timeout", type=click.FloatRange(0, min_open=True), default=60, show_default=True, help="Seconds for each check."
@@ -27,7 +27,8 @@ from merbench.core.methods.hookspecs import KINDS
 def check(kind: str | None, name: str | None, parameters: dict[str, Any], timeout: float, plugins: list[str]) -> None:
     """Check that methods behave as their kind must.
 
-    That is one method, those of one KIND, or all. The exit status is 1 if any fails, or if a plugin is broken.
+    With KIND and NAME it checks one method, with KIND those of one kind, and otherwise all. The exit status is 1 if
+    any fails, or if a plugin is broken.
     """
     from merbench.core.methods.registry import Registry
     from merbench.testing import Checker

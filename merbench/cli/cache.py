@@ -21,7 +21,7 @@ from merbench.core.data.errors import InputError, count, suggest
 def cache(action: str | None, out: Path, stages: tuple[str, ...], older_than: float) -> None:
     """Show the cache's size by stage. With "prune", delete the entries that it would show.
 
-    No result is lost by that: a later run computes again what it needs.
+    Pruning loses no result: a later run computes again what it needs.
     """
     from rich.filesize import decimal
 

@@ -14,7 +14,14 @@ from merbench.cli import options
 @click.option("--csv", "as_csv", is_flag=True, help="Print only: dataset, subject, clip, label, frames, apex.")
 @click.option("--quick", is_flag=True, help="Don't decode the frames or look for faces.")
 @click.option("--preview", is_flag=True, help="Draw onset, apex and flow of some clips into OUT/NAME/preview.png.")
-@click.option("--preview-clips", type=click.IntRange(1, 600), default=24, show_default=True, metavar="N")
+@click.option(
+    "--preview-clips",
+    type=click.IntRange(1, 600),
+    default=24,
+    show_default=True,
+    metavar="N",
+    help="How many clips the preview shows.",
+)
 @options.out
 def data(
     experiment: str,
@@ -28,7 +35,8 @@ def data(
 ) -> None:
     """Count an experiment's clips beside the published counts, and list every problem.
 
-    The exit status is 0 if a run could go ahead, and 2 if not.
+    EXPERIMENT is a TOML file or a bundled name; the default is demo. The exit status is 0 if a run could go ahead,
+    and 2 if not.
     """
     from merbench.core.experiment.reading import read_experiment
     from merbench.core.methods.registry import Registry

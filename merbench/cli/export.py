@@ -33,7 +33,8 @@ from merbench.core.data.errors import count
 def export(experiment: str, stage: str, to: Path, **settings: Any) -> None:
     """Write the apexes, cropped frames, flow or features of every clip, with a table.
 
-    The files come from the database, so its licence says whether you may share them.
+    EXPERIMENT is a TOML file or a bundled name; the default is demo. The files come from the database, so its
+    licence says whether you may share them.
     """
     exported = merbench.export(experiment, stage, to, **settings)
     click.echo(f"Wrote {count(exported.clips, 'clip')}, listed in {exported.table}")

@@ -30,8 +30,9 @@ if TYPE_CHECKING:
 def fetch(names: tuple[str, ...], copies: tuple[Path, ...], plugins: list[str]) -> None:
     """Download the files that a method needs, such as the weights of face-mesh.
 
-    Each file's SHA-256 is checked. The files go to ~/.cache/merbench, or to the folder that the environment variable
-    MERBENCH_DOWNLOADS names. A file that is there already is checked, and replaced if it is damaged.
+    Each NAME is that of a method. The files go to ~/.cache/merbench, or to the folder that the environment variable
+    MERBENCH_DOWNLOADS names. Each file's SHA-256 is checked, and one that is there already is replaced if it is
+    damaged.
     """
     from merbench.core.cache.downloads import downloads_folder
     from merbench.core.methods.registry import Registry

@@ -28,7 +28,9 @@ CAUTION = "merbench is a research tool. It sorts facial motion into a database's
 @options.pipeline
 @options.variant
 @click.option(
-    "--model", type=click.Path(dir_okay=False, path_type=Path), help="[default: OUT/EXPERIMENT/PIPELINE.merbench]"
+    "--model",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write.  [default: OUT/EXPERIMENT/PIPELINE.merbench]",
 )
 @options.out
 @options.data
@@ -36,7 +38,10 @@ CAUTION = "merbench is a research tool. It sorts facial motion into a database's
 @options.device
 @options.plugins
 def fit(experiment: str, model: Path | None, **settings: Any) -> None:
-    """Train one pipeline on all of an experiment's clips, and save it."""
+    """Train one pipeline on all of an experiment's clips, and save it.
+
+    EXPERIMENT is a TOML file or a bundled name; the default is demo.
+    """
     from merbench.core.data.model_files import check_replaceable
     from merbench.core.data.storage import safe_name
 
@@ -78,7 +83,9 @@ def fit(experiment: str, model: Path | None, **settings: Any) -> None:
 )
 @click.option("--fps", type=click.FloatRange(0, 1e6, min_open=True), help="The frame rate.  [default: the video's]")
 @click.option("--spot", is_flag=True, help="Follow the face through a whole recording, and find its expressions.")
-@click.option("--spotter", metavar="NAME", help="With --spot: one that learns nothing.  [default: the model's]")
+@click.option(
+    "--spotter", metavar="NAME", help="With --spot: another spotter, which must learn nothing.  [default: the model's]"
+)
 @click.option(
     "--set",
     "settings",
@@ -89,7 +96,9 @@ def fit(experiment: str, model: Path | None, **settings: Any) -> None:
 )
 @click.option("--submission", type=_FILE, metavar="FILE.csv", help="With --spot: write the MEGC challenge's table.")
 @click.option(
-    "--challenge", type=click.Choice(["2022", "2023", "2024"]), help="Its year.  [default: the latest that fits]"
+    "--challenge",
+    type=click.Choice(["2022", "2023", "2024"]),
+    help="The year of that challenge.  [default: the latest that fits]",
 )
 @click.option("--allow-changed-code", is_flag=True, help="Go on although a plugin has changed since the training.")
 @options.plugins
@@ -100,8 +109,9 @@ def predict(
 ) -> None:  # fmt: skip
     """Find the face and the apex in each video or folder of frames, and name its class.
 
-    Each should hold one expression, starting from a neutral face. With --spot it may be a whole recording, and each
-    expression in it gets its time and its class. This is a research tool, and can't detect lies.
+    MODEL is a file that "merbench fit" wrote. Each VIDEO should hold one expression, starting from a neutral face. With
+    --spot it may be a whole recording, and each expression in it gets its time and its class. This is a research tool,
+    and can't detect lies.
     """
     from merbench.core.results.folders import check_picture
     from merbench.landmark_files import read_landmarks

@@ -51,6 +51,8 @@ plugins = click.option(
     "--plugin", "plugins", multiple=True, metavar="FILE.py", help="A Python file that offers more methods."
 )
 jobs = click.option("--jobs", type=int, metavar="N", help="How many cores to use.  [default: all]")
-device = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:N or mps.")
-pipeline = click.option("--pipeline", help="Which one, if there are several.")
+device = click.option(
+    "--device", default="auto", show_default=True, help="Where networks run: auto, cpu, cuda, cuda:N or mps."
+)
+pipeline = click.option("--pipeline", help="The name of the pipeline, if the experiment has several.")
 variant = click.option("--variant", help='Which point of its sweep, as the leaderboard names it: "flow=tvl1".')

@@ -15,7 +15,13 @@ from merbench.cli import options
     type=click.Choice(["megc", "tasks", "ablation", "units", "spotting"]),
     help="Which table.  [default: the only one that fits]",
 )
-@click.option("--format", type=click.Choice(["latex", "markdown", "csv"]), default="latex", show_default=True)
+@click.option(
+    "--format",
+    type=click.Choice(["latex", "markdown", "csv"]),
+    default="latex",
+    show_default=True,
+    help="The language of the table.",
+)
 @click.option(
     "--pipeline",
     "pipelines",

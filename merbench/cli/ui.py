@@ -11,7 +11,7 @@ from merbench.cli import options
 
 @click.command()
 @options.out
-@click.option("--port", type=click.IntRange(1, 65535), help="[default: 5000, or a free one]")
+@click.option("--port", type=click.IntRange(1, 65535), help="The port to serve on.  [default: 5000, or a free one]")
 def ui(out: Path, port: int | None) -> None:
     """Start MLflow's UI on 127.0.0.1, and print links to the runs.
 

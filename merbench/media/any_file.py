@@ -16,13 +16,14 @@ from merbench.media.video_index import probe_video
 def read_any(
     path: Path, form: str, onset: int | None = None, offset: int | None = None, *, long: bool = False
 ) -> Clip | Flow | Array:
-    """The content of one clip.
+    """Read the content of one clip from any kind of file that a saved model can be given.
 
     Parameters
     ----------
     path : Path
         A video or a folder of frames. Or else a flow file, or a file with one array of features, if `form` says so.
     form : "clip", "flow" or "features"
+        What the model was trained on. With "flow" or "features", a file of that kind is read as one.
     onset, offset : int, optional
         The first and the last frame to use.
     long : bool

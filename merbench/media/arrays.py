@@ -10,6 +10,7 @@ import numpy as np
 from merbench import Array, InputError
 
 ARRAY_SUFFIXES = frozenset({".mat", ".npy", ".npz"})
+"""The endings of the files that `ArrayFile` reads."""
 _PICKLED = "holds pickled objects, which could run code. Save it as a plain array, with .astype(str) or .astype(float)."
 _MATLAB_OBJECT = "is a MATLAB object, such as a string or a table. Save it as a matrix, or with cellstr(...)."
 
@@ -36,7 +37,13 @@ class ArrayFile:
         self.keys = list(self._entries)
 
     def get(self, key: str) -> Array:
-        """The array of that `key`."""
+        """Give one array. Raises `InputError` if it is missing or can't be read.
+
+        Parameters
+        ----------
+        key : str
+            The array's name, which is one of `keys`.
+        """
         if key not in self._entries:
             raise InputError(f'{self.path} has no key "{key}". It has: {", ".join(self.keys)}.')
         if isinstance(array := self._entries[key], str):

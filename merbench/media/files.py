@@ -11,7 +11,13 @@ def is_litter(name: str) -> bool:
 
 
 def visible(folder: Path) -> list[Path]:
-    """The content of a `folder`, without litter."""
+    """List what a folder holds, in order, without hidden files such as ``.DS_Store`` that systems leave behind.
+
+    Parameters
+    ----------
+    folder : Path
+        The folder. Its subfolders are listed, and not searched.
+    """
     return sorted(path for path in folder.iterdir() if not is_litter(path.name))
 
 

@@ -11,6 +11,7 @@ from merbench.media.files import version_of
 from merbench.media.images import read_as_stored
 
 FLOW_SUFFIXES = ARRAY_SUFFIXES | {".flo"}
+"""The endings of the files that `read_flow` reads."""
 _FLO_MAGIC = b"PIEH"
 # The order of axes that gives (N, H, W, planes), for the layouts of NumPy, PyTorch and MATLAB.
 _LAYOUTS = ((0, 1, 2, 3), (0, 2, 3, 1), (3, 0, 1, 2))

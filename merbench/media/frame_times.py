@@ -34,6 +34,7 @@ def is_cut_short(path: Path) -> bool:
     Parameters
     ----------
     path : Path
+        The video file.
     """
     with video_errors(f"{path} is damaged"), open_video(path) as container:
         stream, end, packet = container.streams.video[0], 0, None

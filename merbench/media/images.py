@@ -13,10 +13,17 @@ from merbench.media.files import visible
 from merbench.media.limits import MAX_PIXELS, check_pixels
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+"""The endings of the files that count as images."""
 
 
 def is_image(path: Path) -> bool:
-    """Whether `path` has the name of an image, and is not hidden."""
+    """Say whether a file has the name of an image, and is not hidden.
+
+    Parameters
+    ----------
+    path : Path
+        The file. It is not opened.
+    """
     return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
 
 
@@ -68,6 +75,12 @@ def numbered_frames(folder: Path) -> dict[int, Path]:
     Parameters
     ----------
     folder : Path
+        A folder with an image for each frame.
+
+    Returns
+    -------
+    dict
+        The file of each frame number, in rising order.
     """
     images = [path for path in visible(folder) if is_image(path)]
     if not images:
@@ -98,9 +111,11 @@ def clip_from_images(files: Sequence[Path], numbers: Sequence[int], fps: float |
     Parameters
     ----------
     files : list of Path
+        The image of each frame, in order.
     numbers : list of int
         The frame number of each file. They become the clip's `times`.
     fps : float or None
+        The frames in one second, if that is known.
     """
     frames = in_eight_bits(len(files), lambda t: read_as_stored(files[t]), files[0])
     return Clip(frames, fps, times=np.array(numbers))

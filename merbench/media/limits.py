@@ -7,9 +7,13 @@ import numpy as np
 from merbench import Array, Clip, InputError
 
 MAX_PIXELS = 40_000_000
+"""The most pixels that one frame may have."""
 MAX_CLIP_FRAMES = 10_000
+"""The most frames that a clip may have."""
 MAX_VIDEO_FRAMES = 1_000_000
+"""The most frames that a long video may have."""
 MAX_CLIP_BYTES = 2**29
+"""The most bytes of a clip's frames that a stage may hold at once."""
 
 
 def check_pixels(path: Path, width: int, height: int) -> None:
@@ -24,6 +28,12 @@ def whole(clip: Clip) -> Array:
     Parameters
     ----------
     clip : Clip
+        A clip that is too large to hold in memory is refused.
+
+    Returns
+    -------
+    (T, H, W) or (T, H, W, 3) array
+        The frames.
     """
     check_volume(clip, len(clip))
     if isinstance(clip.frames, np.ndarray):

@@ -26,6 +26,7 @@ from merbench.media.video_index import (
 )
 
 VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"})
+"""The endings of the files that count as videos."""
 # A seek may land after its target, so each further attempt aims earlier by so many seconds.
 _SEEK_EARLIER = (0, 1, 8, 64)
 _MOST_B_FRAMES = 16
@@ -44,9 +45,11 @@ def clip_from_video(
     Parameters
     ----------
     path : Path
+        The video file.
     first, last : int
         The clip's first and last frame. Both are included.
     fps : float or None
+        The frames in one second, which the clip gets as its `fps`.
     info : VideoInfo, optional
         What `probe_video` found. With it, a worker need not look through the file again.
     count_from : int

@@ -64,7 +64,7 @@ class EntryPoint(NamedTuple):
 
 @dataclass(frozen=True)
 class VideoInfo:
-    """What `probe_video` finds.
+    """What `probe_video` finds out about a video.
 
     Parameters
     ----------
@@ -93,11 +93,23 @@ class VideoInfo:
     order: Array | None = field(default=None, compare=False, repr=False)
 
     def entry_for(self, frame: int) -> int:
-        """The index of the last entry point at or before that `frame`."""
+        """Give the index of the last entry point at or before a frame. Decoding can start there.
+
+        Parameters
+        ----------
+        frame : int
+            The frame's number, from 0.
+        """
         return bisect_right(self.entry_points, frame, key=lambda entry: entry.frame) - 1
 
     def part(self, first: int, last: int) -> VideoInfo:
-        """A small copy that serves only for the frames `first` to `last`."""
+        """Give a small copy that serves only for one part of the video.
+
+        Parameters
+        ----------
+        first, last : int
+            The first and the last frame of that part, counted from 0.
+        """
         nearest, *later = self.entry_points[self.entry_for(first) : self.entry_for(last) + 1]
         if self.order is not None and first > nearest.frame:
             # The frames on the way to the clip then need no counting, so some need no decoding.
@@ -128,6 +140,12 @@ def probe_video(path: Path) -> VideoInfo:
     Parameters
     ----------
     path : Path
+        The video file.
+
+    Returns
+    -------
+    VideoInfo
+        It has the number of `frames`, and their rate as `fps`.
     """
     return _probe(path.absolute(), version_of(path))
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Batch:
-    """What `NetworkClassifier.training_step` gets. The tensors are on the network's device.
+    """One batch of training rows, as `NetworkClassifier.training_step` gets it. It lies on the network's device.
 
     Attributes
     ----------
@@ -42,6 +42,7 @@ class Batch:
         Parameters
         ----------
         rows : tensor of positions
+            For each row of `X`, the row whose label, subject, domain and weight it gets.
         """
         known = {name: getattr(self, name)[rows] for name in ("y", "subjects", "domains", "weights")}
         return replace(self, **known)

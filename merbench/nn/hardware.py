@@ -11,16 +11,36 @@ from torch import Tensor, nn
 from merbench import Array, InputError
 from merbench.nn.rows import Rows, count, each, take
 
+__all__ = ["Hardware"]
+
 
 @dataclass(frozen=True)
 class Hardware:
+    """Where a network runs, and with which type of number.
+
+    Parameters
+    ----------
+    device : str
+        The PyTorch device, such as "cpu" or "cuda:0".
+    precision : str
+        "float32", or "bfloat16" for `autocast` on a CPU.
+    channels_last : bool
+        Whether images are laid out in memory with their planes last, which makes convolutions on a CPU quicker.
+    """
+
     device: str = "cpu"
     precision: str = "float32"
     channels_last: bool = False
 
     @contextmanager
     def session(self, seed: int = 0) -> Iterator[None]:
-        """Makes what happens inside repeatable, and leaves the caller's threads and generators as they were."""
+        """Make the code in a ``with`` block repeatable. The caller's threads and generators are put back afterwards.
+
+        Parameters
+        ----------
+        seed : int
+            The seed of PyTorch's generator inside the block.
+        """
         device = self._checked()
         threads = torch.get_num_threads()
         # The runner has a process on each core, and the last bits of a sum depend on the number of threads.
@@ -45,14 +65,16 @@ class Hardware:
             torch.set_num_threads(threads)
 
     def autocast(self) -> AbstractContextManager[object]:
+        """Give a context manager in which the CPU computes in bfloat16, if that is the `precision`."""
         return torch.autocast("cpu", torch.bfloat16, enabled=self.precision == "bfloat16")
 
     def tensor(self, X: Array) -> Tensor:
-        """A float32 copy on the device.
+        """Copy an array to the device, as a float32 tensor.
 
         Parameters
         ----------
         X : array of any numeric type
+            The array.
         """
         tensor = torch.tensor(np.ascontiguousarray(X, dtype=np.float32), device=self.device)
         return tensor.contiguous(memory_format=torch.channels_last) if self.channels_last and X.ndim == 4 else tensor
@@ -63,6 +85,7 @@ class Hardware:
         Parameters
         ----------
         network : nn.Module
+            The network. It is changed in place, and returned.
         """
         network = network.to(self.device)
         if self.channels_last:

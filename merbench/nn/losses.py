@@ -3,18 +3,22 @@
 from torch import Tensor
 from torch.nn import functional
 
+__all__ = ["binary_cross_entropy", "cross_entropy"]
+
 
 def cross_entropy(logits: Tensor, y: Tensor, *, smoothing: float = 0.0, focal: float = 0.0) -> Tensor:
-    """−Σ q (1 − p)^γ log p over the classes, where p is the softmax and q the smoothed label.
+    """The loss of each row: −Σ q (1 − p)^γ log p over the classes. p is the softmax, and q the smoothed label.
 
     Parameters
     ----------
     logits : (N, classes) tensor
+        The network's output.
     y : (N,) tensor
+        The position of each row's class among the logits.
     smoothing : float
         The share of each label that is spread over all classes.
     focal : float
-        γ (Lin et al. 2017).
+        γ of the focal loss (Lin et al. 2017). With 0 it is the plain cross-entropy.
     """
     if not focal:
         return functional.cross_entropy(logits, y, reduction="none", label_smoothing=smoothing)
@@ -31,10 +35,11 @@ def binary_cross_entropy(
     Parameters
     ----------
     logits, y : (N, labels) tensors
-        `y` is 0 or 1.
+        The network's output, and 0 or 1 for each label.
     weights : tensor that broadcasts to (2, labels)
         How much a label counts where it is absent, and where it is present.
     smoothing, focal : float
+        As in `cross_entropy`.
     """
     wanted = y * (1 - smoothing) + smoothing / 2
     absent, present = (_surprise(functional.logsigmoid(sign * logits), focal) for sign in (-1, 1))

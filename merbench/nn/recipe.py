@@ -76,8 +76,14 @@ class Recipe:
         Parameters
         ----------
         logits : (N, classes) tensor
+            The network's output.
         y : tensor
             The position of each row's class among the logits. For several labels, 0 or 1 for each logit.
+
+        Returns
+        -------
+        (N,) tensor
+            The loss of each row.
         """
         from merbench.nn import losses
 
@@ -94,9 +100,16 @@ class Recipe:
         Parameters
         ----------
         network : nn.Module
+            The network that is being trained.
         X : tensor or dict of tensors
+            The rows of the batch.
         y : tensor
             The position of each row's class among the logits.
+
+        Returns
+        -------
+        (N,) tensor
+            The loss of each row.
         """
         return self.criterion(network(X), y)
 
@@ -108,7 +121,9 @@ class Recipe:
         Parameters
         ----------
         network : nn.Module
+            The network that is being trained.
         batch : Batch
+            The rows, with their labels, subjects and domains.
         """
         return self.loss(network, batch.X, batch.y)
 
@@ -118,6 +133,7 @@ class Recipe:
         Parameters
         ----------
         network : nn.Module
+            The network whose parameters it is to update.
         """
         from torch import optim
 

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from merbench import InputError, PretrainedModel
 from merbench.core.cache.pretrained import IMAGENET_SCALING as IMAGENET_SCALING
 
+__all__ = ["IMAGENET_SCALING", "Backbone", "as_colours", "pretrained_backbone"]
+
 # The number of blocks in each of the four stages, by depth (their table 1).
 BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 
@@ -72,6 +74,7 @@ class Backbone(nn.Module):
     Parameters
     ----------
     depth : 18, 34 or 50
+        The number of layers.
     """
 
     def __init__(self, depth: int) -> None:
@@ -93,8 +96,9 @@ class Backbone(nn.Module):
         Parameters
         ----------
         x : (N, 3, H, W) tensor
+            The images.
         stage : int
-            From 1 to 4.
+            The stage whose map is wanted, from 1 to 4.
         """
         x = self.pool(self.bn1(self.conv1(x)).relu_())
         for blocks in (self.layer1, self.layer2, self.layer3, self.layer4)[:stage]:

@@ -8,7 +8,10 @@ import numpy as np
 
 from merbench import Array
 
+__all__ = ["Rows", "count", "each", "take"]
+
 Rows = Array | Mapping[str, Array]
+"""The type of a network's data: one array, or an array for each named input."""
 Shape = tuple[int, ...] | dict[str, tuple[int, ...]]
 
 
@@ -18,7 +21,9 @@ def each(function: Callable[[Any], Any], X: Any) -> Any:
     Parameters
     ----------
     function : callable
+        Takes the rows of one input.
     X : array, tensor, or dict of them
+        The rows of one input, or of each input by its name.
 
     Returns
     -------
@@ -34,7 +39,9 @@ def take(X: Any, index: Any) -> Any:
     Parameters
     ----------
     X : array, tensor, or dict of them
+        The rows of one input, or of each input by its name.
     index : slice or positions
+        Which rows to take.
     """
     return each(lambda rows: rows[index], X)
 
@@ -45,6 +52,7 @@ def count(X: Rows) -> int:
     Parameters
     ----------
     X : array or dict of arrays
+        The rows of one input, or of each input by its name.
     """
     if not isinstance(X, Mapping):
         return len(X)

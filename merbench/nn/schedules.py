@@ -3,7 +3,10 @@
 import math
 from typing import Literal
 
+__all__ = ["Schedule", "rate_factor"]
+
 Schedule = Literal["constant", "cosine", "step", "one-cycle"]
+"""The type of the name of a learning rate's schedule."""
 
 # These are stretched over the whole training, so a short one is not the beginning of a long one.
 STRETCHED = ("cosine", "one-cycle")
@@ -21,11 +24,12 @@ def rate_factor(
     step : int
         The number of batches so far, from 0.
     schedule : "constant", "cosine", "step" or "one-cycle"
+        The shape of the curve, as in `merbench.NetworkClassifier`.
     steps : int
         The number of batches in the whole training.
     warmup : int
         Over so many steps the rate first rises in a straight line. For "one-cycle" it is the length of its own rise.
-    period, decay
+    period, decay : int, float
         "step" multiplies the rate by `decay` after every `period` steps, counted from the start.
     """
     if schedule == "one-cycle":

@@ -17,6 +17,8 @@ from merbench.nn.recipe import Recipe
 from merbench.nn.rows import Rows, each, take
 from merbench.nn.subclasses import check_settings_acted
 
+__all__ = ["Trainer", "finite_loss"]
+
 # (the network, a batch as a tensor or a dict of them, its labels) → the loss of each row
 Loss = Callable[[nn.Module, Any, Tensor], Tensor]
 
@@ -48,17 +50,22 @@ class Trainer:
     Parameters
     ----------
     network : nn.Module
+        The network to train.
     X : array or dict of arrays
-        If the recipe has `mirror`, the second half of the rows are the mirror images of the first.
+        The training rows. If the recipe has `mirror`, the second half of them are the mirror images of the first.
     labels : Labels
+        The class, subject, domain and weight of each row.
     hardware : Hardware
+        The device and the precision.
     recipe : Recipe
+        The settings and the hooks of the training. A `merbench.NetworkClassifier` is one.
     loss : callable, optional
         For an earlier phase of training. It replaces the recipe's step, and the rate is then constant.
 
     Attributes
     ----------
     epochs_done : int
+        The number of passes so far.
     curves : dict
         The last epoch's further values: each named loss, and the learning rate at its start if that has a schedule.
     """
@@ -179,6 +186,15 @@ class _Halved:
 
 
 def finite_loss(loss: float, when: str) -> float:
+    """Give a loss back, or raise an `InputError` that says what to do if it is NaN or infinite.
+
+    Parameters
+    ----------
+    loss : float
+        The value of the loss.
+    when : str
+        The time in the training, for the message, such as "epoch 3".
+    """
     if not np.isfinite(loss):
         raise InputError(f"the loss turned NaN or infinite in {when}. Lower the learning rate, or normalise the input.")
     return loss

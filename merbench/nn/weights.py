@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from merbench import Array, InputError
 from merbench.core.data.model_files import SavedModel, read_header
 
+__all__ = ["load_weights", "set_weights", "weights_of"]
+
 Convert = Callable[[Mapping[str, Tensor]], Mapping[str, Tensor]]
 
 _PREFIX = "network."
@@ -21,6 +23,7 @@ def weights_of(network: nn.Module) -> dict[str, Array]:
     Parameters
     ----------
     network : nn.Module
+        The network, on any device.
     """
     return {name: tensor.detach().cpu().numpy().copy() for name, tensor in network.state_dict().items()}
 
@@ -31,6 +34,7 @@ def set_weights(network: nn.Module, weights: Mapping[str, Array]) -> None:
     Parameters
     ----------
     network : nn.Module
+        The network that gets them.
     weights : dict of arrays
         As `weights_of` gives them.
     """
@@ -86,6 +90,7 @@ def load_weights(network: nn.Module, path: Path, convert: Convert = dict) -> lis
     Parameters
     ----------
     network : nn.Module
+        The network that gets them.
     path : Path
         A merbench model, or a state dict as .safetensors, .npz or .pt.
     convert : callable, optional

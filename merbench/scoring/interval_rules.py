@@ -19,7 +19,19 @@ _LOG_LIMITS = {"samm-long": 105, "casme-sq": 16}
 
 @dataclass(frozen=True)
 class IntervalOptions:
-    """The options of `merbench.score` that only intervals have. Each is None unless the user gives it."""
+    """The options of `merbench.score` that only intervals have. Each is None unless the user gives it.
+
+    Parameters
+    ----------
+    overlap : float, optional
+        The intersection over union at which an interval is a hit. By default, 0.5.
+    kind : "micro" or "macro", optional
+        Score only the expressions of that kind.
+    fps : float, optional
+        The frames in one second. A prediction without a type is then micro if it takes up to half a second.
+    micro_frames : int, optional
+        In place of `fps`: the most frames that such a prediction has if it is micro.
+    """
 
     overlap: float | None = None
     kind: str | None = None
@@ -38,7 +50,13 @@ class IntervalOptions:
             raise InputError("--fps and --micro-frames both say how long a micro-expression is. Give one.")
 
     def micro_limit(self, log_part: str) -> int | None:
-        """Give the most frames of a micro-expression, if that is known. `log_part` is empty outside a log."""
+        """Give the most frames of a micro-expression, or None if that isn't known.
+
+        Parameters
+        ----------
+        log_part : str
+            In an MEGC 2020 log, the database: "samm-long" or "casme-sq". It is empty for any other file.
+        """
         if self.fps:
             return round(MICRO_SECONDS * self.fps) + 1
         return self.micro_frames or _LOG_LIMITS.get(log_part)

@@ -12,7 +12,27 @@ from merbench.core.targets.classes import CLASSES
 
 @dataclass(frozen=True)
 class Scored:
-    """One method's predictions. `scores` are the means over seeds, with the intervals and the wrong formulas."""
+    """One method's predictions, with their scores.
+
+    Attributes
+    ----------
+    identity : dict
+        The pipeline, variant, task and selection that name the row.
+    predictions : DataFrame
+        A line for each seed and clip, or video.
+    by_seed : dict
+        All the scores of each seed.
+    scores : dict
+        The means over seeds, with their 95% intervals, and what the usual wrong formulas would claim.
+    missing_clips : int or None
+        How many clips of the official list have no prediction. It is None if there is no such list.
+    notes : list of str
+        What the user should know about the file.
+    target : FoldTarget
+        What was predicted: classes, action units or intervals.
+    marks : tuple of str
+        The marks that the row has in its run, such as "transductive".
+    """
 
     identity: dict[str, str]
     predictions: pd.DataFrame

@@ -33,9 +33,25 @@ def score(
     truth: pd.DataFrame | str | Path | None = None,
     options: IntervalOptions | None = None,
 ) -> list[Scored]:
-    """One result for each method in the file, of the `classes` or the action `units`. By default, the true ones.
+    """Score the predictions of each method in a file. `merbench.score` gives the same as plain dictionaries.
 
-    The `truth` and the `options` are for predicted intervals.
+    Parameters
+    ----------
+    file : DataFrame or path
+        The predictions, in any form that `merbench.score` takes.
+    classes : sequence of str, optional
+        The labels that may occur. By default, the true ones.
+    units : sequence of int, optional
+        The action units to score. By default, the true ones.
+    truth : DataFrame or path, optional
+        The true events, for predicted intervals.
+    options : IntervalOptions, optional
+        How predicted intervals are scored.
+
+    Returns
+    -------
+    list of Scored
+        One for each method.
     """
     if isinstance(units, str):
         raise InputError(f'units: give a list such as [4, 12], not the text "{units}"')

@@ -24,7 +24,15 @@ _KNOWN_TASKS = ("loso", *PROTOCOLS.values())
 
 
 def with_marks(rows: Sequence[Scored], file: Path) -> list[Scored]:
-    """Give the `rows` the marks that they have in the run whose ``predictions.csv`` is that `file`, if it is one."""
+    """Give rows the marks that they have in their run, such as "transductive".
+
+    Parameters
+    ----------
+    rows : sequence of Scored
+        What `score` gave.
+    file : Path
+        The file that was scored. Unless it is the ``predictions.csv`` in a run's folder, the rows stay as they are.
+    """
     board = file.with_name("leaderboard.csv")
     if file.name != "predictions.csv" or not board.exists() or not (run := ResultFolder(file.parent).stored_run()):
         return list(rows)
@@ -34,7 +42,17 @@ def with_marks(rows: Sequence[Scored], file: Path) -> list[Scored]:
 
 
 def as_results(rows: Sequence[Scored], folder: Path, source: str) -> Results:
-    """In the format of a run, so that ``merbench report`` takes them."""
+    """Turn scores into results like those of a run. After `Results.save`, ``merbench report`` takes them.
+
+    Parameters
+    ----------
+    rows : sequence of Scored
+        What `score` gave.
+    folder : Path
+        The folder that the results are to be saved in.
+    source : str
+        Says where the predictions came from, such as the path of their file.
+    """
     if len({row.target for row in rows}) > 1:
         raise InputError("--out: the file's methods are scored on different kinds or classes. Store them one by one.")
     predictions = pd.concat([row.predictions.assign(**row.identity) for row in rows], ignore_index=True)

@@ -10,7 +10,13 @@ from merbench.scoring.scored import Scored
 
 
 def as_lines(row: Scored) -> list[str]:
-    """Give a title, and then the lines below it."""
+    """Give what ``merbench score`` prints for one method: a title, and then the lines below it.
+
+    Parameters
+    ----------
+    row : Scored
+        One of the results of `score`.
+    """
     found, target = row.summary(), row.target
     sizes = f"{found['clips']} {target.item}s, {found['subjects'] or 'no'} subjects"
     lines = [f"{marked_name(found)}: {found['task']}, {sizes}"]

@@ -15,7 +15,6 @@ def _key_frame(name: str, *more: str) -> Ranks:
     return (*(f"{name} {ending}" for ending in endings), *more), (name,)
 
 
-# For each column, its headings in ranks. A heading of an earlier rank says more exactly what is meant, and wins.
 SYNONYMS: Mapping[str, Ranks] = {
     "dataset": (("dataset",), ("database", "dataset name")),
     "subject": (
@@ -50,21 +49,40 @@ SYNONYMS: Mapping[str, Ranks] = {
     "fps": (("fps",), ("frame rate",)),
     "frame": (("frame",), ("frame number", "frame no", "frame id", "frame index", "frame idx")),
 }
+"""For each column, its headings in ranks. A heading of an earlier rank says more exactly what is meant, and wins."""
 _KEY_FRAMES = ("onset", "apex", "offset")
 
 
 def column_key(name: str) -> str:
-    """The `name` of a column in one spelling: ``Onset Frame``, ``onset_frame`` and ``OnsetFrame`` give the same."""
+    """Give a column's name in one spelling: ``Onset Frame``, ``onset_frame`` and ``OnsetFrame`` give the same.
+
+    Parameters
+    ----------
+    name : str
+        The name, in any spelling.
+    """
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def heading_key(heading: str) -> str:
-    """`column_key` of a `heading` without its punctuation, as in ``Onset (frame)`` or R's ``Onset.Frame``."""
+    """Give the `column_key` of a heading, without its punctuation.
+
+    Parameters
+    ----------
+    heading : str
+        The heading, such as ``Onset (frame)`` or R's ``Onset.Frame``.
+    """
     return re.sub(r"[.()\[\]#:*]", "", column_key(heading))
 
 
 def headings_of(column: str) -> set[str]:
-    """The `heading_key` of every heading that may stand for a `column`."""
+    """Give the `heading_key` of every heading that may stand for a column.
+
+    Parameters
+    ----------
+    column : str
+        The column's name in `SYNONYMS`, such as "subject". Any other name stands only for itself.
+    """
     return {heading_key(heading) for rank in SYNONYMS.get(column, ((column,),)) for heading in rank}
 
 

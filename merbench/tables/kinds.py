@@ -10,11 +10,12 @@ _SPELLINGS = {"micro": r"micro([\W_]*exp\w*|\W.*)?|mes?|mie", "macro": r"macro([
 
 
 def kind_named(text: str) -> str:
-    """Give "micro" or "macro" for a `text` such as ``Micro-expression`` or ``mae``. For any other, give "".
+    """Give the kind of expression that a text names: "micro", "macro", or "" if it names neither.
 
     Parameters
     ----------
     text : str
+        A cell such as ``Micro-expression`` or ``mae``.
     """
     return next((kind for kind, pattern in _SPELLINGS.items() if re.fullmatch(pattern, name_key(text))), "")
 
@@ -25,6 +26,7 @@ def kind_in(record: Record) -> str:
     Parameters
     ----------
     record : Record
+        A row of a table that has the column type.
     """
     if not (kind := kind_named(record.text("type"))):
         raise record.error(f'its type is "{record.get("type")}". Write micro or macro.')

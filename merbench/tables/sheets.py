@@ -13,6 +13,7 @@ from typing import Any
 from merbench import InputError
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xls", ".xlsm", ".xlsx"})
+"""The endings of the files that count as tables."""
 SEPARATORS = ",;\t|"
 # With more to choose from, a short table is often taken for the wrong one.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
@@ -28,6 +29,7 @@ class Sheet:
     Parameters
     ----------
     path : Path
+        The file.
     lines : list of (number, cells)
         The lines that aren't blank.
     name : str
@@ -42,7 +44,13 @@ class Sheet:
     separator: str = ""
 
     def place(self, line: int) -> str:
-        """How a message names that `line`."""
+        """Give the file and a line of it, as a message names them.
+
+        Parameters
+        ----------
+        line : int
+            The number of the line, from 1.
+        """
         return f"{self.path}, sheet {self.name}, row {line}" if self.name else f"{self.path}, line {line}"
 
     @cached_property
@@ -66,6 +74,7 @@ def read_sheets(path: Path, separators: str = SEPARATORS, encoding: str | None =
     Parameters
     ----------
     path : Path
+        A workbook (.xlsx or .xls), or a text file such as CSV.
     separators : str
         The marks that may stand between the cells of a text file.
     encoding : str, optional

@@ -22,13 +22,15 @@ def read_table(
     sheet_name: str = "",
     repeats: bool = False,
 ) -> Table:
-    """The rows below the first line that names all the `required` columns.
+    """Read a table from a file: the rows below the first line that names all the `required` columns.
 
     Parameters
     ----------
     path : Path
+        A workbook (.xlsx or .xls), or a text file such as CSV.
     required, optional : column names
-        These are also found under their headings in `SYNONYMS`. Any other column is found under its own heading.
+        The columns that must be there, and those that may be. These are also found under their headings in `SYNONYMS`.
+        Any other column is found under its own heading.
     columns : dict, optional
         The user's heading for some of those columns.
     encoding : str, optional
@@ -41,6 +43,19 @@ def read_table(
         The sheet to take, if a workbook has several such tables.
     repeats : bool
         Take the first of two columns with one heading, which is otherwise an error.
+
+    Returns
+    -------
+    Table
+        Its `records` are the rows.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("clips.csv").write_text("Participant;OnsetFrame\\n006;12")
+    >>> (row,) = read_table(Path("clips.csv"), ["subject", "onset"]).records
+    >>> row.text("subject"), row.whole_number("onset")
+    ('006', 12)
     """
     sheets = read_sheets(path, encoding=encoding)
     if not sheets:

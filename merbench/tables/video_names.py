@@ -14,11 +14,12 @@ _WORDS_FOR_SUBJECT = ("s", "sub", "subj", "subject", "spno")
 class VideoName(NamedTuple):
     """A video, as one file names it.
 
-    Parameters
+    Attributes
     ----------
     subject : str
-        It is empty if the file doesn't say.
+        The person whom it shows. It is empty if the file doesn't say.
     video : str
+        The video's own name.
     """
 
     subject: str
@@ -37,6 +38,7 @@ class VideoNames:
     Parameters
     ----------
     listed : list of VideoName
+        The videos that are known.
     """
 
     def __init__(self, listed: Iterable[VideoName]) -> None:
@@ -54,6 +56,7 @@ class VideoNames:
         Parameters
         ----------
         name : VideoName
+            The name, as the other file writes it.
         """
         subject = _subject_words(name.subject)
         likeness = {
@@ -71,6 +74,7 @@ class VideoNames:
         Parameters
         ----------
         name : VideoName
+            The video's name, as the other file writes it.
         """
         words = _subject_words(name.subject or name.video)
         if name.subject:

@@ -24,6 +24,18 @@ Status = Literal["passed", "failed", "skipped"]
 
 
 class Verdict(NamedTuple):
+    """The outcome of one check.
+
+    Attributes
+    ----------
+    check : str
+        What was checked, in words.
+    status : "passed", "failed" or "skipped"
+        The outcome.
+    reason : str
+        Why it failed or was skipped.
+    """
+
     check: str
     status: Status
     reason: str = ""
@@ -31,13 +43,22 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    """The verdicts on one method. It counts as skipped only if none of its behaviour could be checked."""
+    """The outcomes of all checks of one method.
+
+    Attributes
+    ----------
+    title : str
+        The method's kind, name and provider.
+    verdicts : list of Verdict
+        One for each check, in order.
+    """
 
     title: str
     verdicts: list[Verdict]
 
     @property
     def status(self) -> Status:
+        """One of "passed", "failed" and "skipped". It is skipped only if none of the behaviour could be checked."""
         statuses = [verdict.status for verdict in self.verdicts]
         return "failed" if "failed" in statuses else "passed" if "passed" in statuses[1:] else "skipped"
 
@@ -51,7 +72,15 @@ class Report:
 
 
 class Checker:
-    """A context manager, which keeps one worker for all the methods that it checks."""
+    """Checks methods in a worker process. Use it in a ``with`` block, which keeps one worker for all of them.
+
+    Parameters
+    ----------
+    registry : Registry
+        The methods on offer.
+    time_limit : float
+        The seconds that each check may take.
+    """
 
     def __init__(self, registry: Registry, time_limit: float = TIME_LIMIT) -> None:
         self._registry = registry
@@ -65,6 +94,15 @@ class Checker:
         self._stop()
 
     def check(self, entry: Entry, parameters: Mapping[str, Any] | None = None) -> Report:
+        """Run every check on one method, and give its `Report`.
+
+        Parameters
+        ----------
+        entry : Entry
+            The method, as the registry has it.
+        parameters : dict, optional
+            The parameters to build it with.
+        """
         if problem := self._registry.error_of(entry):
             return Report(entry.title, [Verdict("can be found and imported", "failed", problem)])
         verdicts = []

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from pydantic_core import CoreSchema
     from torch import Tensor
 
-# The mean and the standard deviation of red, green and blue.
 IMAGENET_SCALING = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+"""The mean and the standard deviation of red, green and blue in ImageNet, for values from 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class PretrainedModel:
 
     Examples
     --------
-    >>> PretrainedModel("timm/resnet18.a1_in1k").tensors()["conv1.weight"].shape
+    >>> PretrainedModel("timm/resnet18.a1_in1k").tensors()["conv1.weight"].shape  # doctest: +SKIP
     torch.Size([64, 3, 7, 7])
     """
 

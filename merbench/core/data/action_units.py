@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable
 
-# The twelve of CD6ME (Varanka et al. 2023), which are the commonest in micro-expressions.
 CD6ME_UNITS = (1, 2, 4, 5, 6, 7, 9, 10, 12, 14, 15, 17)
-# Turning or tilting the head, and turning the eyes, to the left and to the right. A mirror swaps each pair.
+"""The twelve action units of CD6ME (Varanka et al. 2023), which are the commonest in micro-expressions."""
 SIDED_UNITS = (51, 52, 55, 56, 61, 62)
+"""The units that turn or tilt the head, or turn the eyes, to the left or the right. A mirror swaps each pair."""
 NO_UNITS = "none"
+"""The label of a clip that shows no action unit."""
 _LABEL = re.compile(rf"{NO_UNITS}|[1-9]\d?(\+[1-9]\d?)*")
 
 
@@ -17,6 +18,7 @@ def label_of(units: Iterable[int]) -> str:
     Parameters
     ----------
     units : iterable of int
+        Their numbers, in any order.
 
     Returns
     -------
@@ -27,11 +29,12 @@ def label_of(units: Iterable[int]) -> str:
 
 
 def units_in(label: str) -> frozenset[int]:
-    """Undo `label_of`.
+    """Give the numbers of the action units in a label. It undoes `label_of`.
 
     Parameters
     ----------
     label : str
+        A label such as ``4+7``, or ``none``.
 
     Raises
     ------

@@ -13,10 +13,19 @@ from numpy.typing import DTypeLike, NDArray
 from merbench.core.data.symmetry import mirrored_points
 
 Array = NDArray[Any]
+"""The type of a NumPy array with any type of number, for annotations."""
 
 
 class LazyFrames(Sequence[Array]):
-    """A sequence that calls ``read(index)`` for a frame only when that frame is asked for."""
+    """A sequence of frames, each of which is read only when it is asked for. So a long video needs little memory.
+
+    Parameters
+    ----------
+    length : int
+        The number of frames.
+    read : function
+        Takes the index of a frame, from 0, and returns that frame.
+    """
 
     def __init__(self, length: int, read: Callable[[int], Array]) -> None:
         self._length = length
@@ -54,6 +63,7 @@ class Clip:
     frames : sequence of uint8 arrays
         Each is (H, W) grey or (H, W, 3) RGB. ``np.asarray(clip.frames)`` loads them all.
     fps : float, optional
+        The frames in one second, if that is known.
     landmarks : (N, 2) array, optional
         Points on the first frame, x then y.
     mask : (H, W) bool array, optional
@@ -66,6 +76,15 @@ class Clip:
     stretches : pairs of numbers, optional
         In a long video, the first and last frame of each part that shows one face without a cut, on the scale of
         `times`. A spotter gets each as a video of its own, and the rest is skipped. By default it is all one part.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> clip = Clip(np.zeros((10, 48, 40, 3), np.uint8), fps=100)
+    >>> len(clip), clip.grey().frames[0].shape
+    (10, (48, 40))
+    >>> clip.map(lambda frame: frame[:24]).frames[0].shape
+    (24, 40, 3)
     """
 
     frames: Sequence[Array] | Array
@@ -90,7 +109,13 @@ class Clip:
         return len(self.frames)
 
     def replace(self, **changes: Any) -> Clip:
-        """A copy with some fields changed."""
+        """A copy with some fields changed.
+
+        Parameters
+        ----------
+        **changes
+            The new value of each field that changes, as in ``clip.replace(fps=30)``.
+        """
         return replace(self, **changes)
 
     def copy(self) -> Clip:
@@ -98,7 +123,13 @@ class Clip:
         return self.replace(landmarks=copy.copy(self.landmarks), mask=copy.copy(self.mask), times=self.times.copy())
 
     def map(self, function: Callable[[Array], Array]) -> Clip:
-        """A copy whose frames pass through `function` as they are read."""
+        """A copy whose frames pass through `function` as they are read.
+
+        Parameters
+        ----------
+        function : function
+            Takes one frame, and returns the new frame. If it moves the pixels, replace the landmarks and the mask too.
+        """
         return self.replace(frames=LazyFrames(len(self), lambda t: function(self.frames[t])))
 
     def grey(self) -> Clip:
@@ -121,8 +152,17 @@ class Flow:
         (p, q) in pixels, such that first[y, x] ≈ second[y + q, x + p].
     strain : (H, W) array, optional
         Set only where a dataset stores it. `merbench.motion.component` derives it otherwise.
-    landmarks, mask
-        Those of the clip.
+    landmarks : (N, 2) array, optional
+        The clip's landmarks, x then y, in pixels.
+    mask : (H, W) bool array, optional
+        The clip's mask, which is true where motion counts.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> to_the_right = Flow(np.dstack([np.ones((4, 6)), np.zeros((4, 6))]))
+    >>> float(to_the_right.p.mean()), float(to_the_right.mirrored().p.mean())
+    (1.0, -1.0)
     """
 
     field: Array
@@ -137,7 +177,13 @@ class Flow:
 
     @classmethod
     def of(cls, flow: Flow | Array) -> Flow:
-        """Accept a bare field, as an estimator returns it, in place of a `Flow`."""
+        """Accept a bare field, as an estimator returns it, in place of a `Flow`.
+
+        Parameters
+        ----------
+        flow : Flow or (H, W, 2) array
+            A `Flow` is returned as it is.
+        """
         return flow if isinstance(flow, Flow) else cls(flow)
 
     @property
@@ -152,10 +198,17 @@ class Flow:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the field: (H, W, 2)."""
         return self.field.shape
 
     def replace(self, **changes: Any) -> Flow:
-        """A copy with some fields changed."""
+        """A copy with some fields changed.
+
+        Parameters
+        ----------
+        **changes
+            The new value of each field that changes, as in ``flow.replace(mask=None)``.
+        """
         return replace(self, **changes)
 
     def mirrored(self) -> Flow:

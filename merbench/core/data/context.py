@@ -61,10 +61,32 @@ class Records:
 
 
 class Context:
-    """Given to any stage whose method has an argument named ``context``.
+    """What a run tells a stage, and through which the stage reports back.
+
+    Any method of a stage gets one if it has an argument named ``context``. In a test, ``Context()`` will do. The
+    attributes can be given as keyword arguments too.
+
+    Parameters
+    ----------
+    seed : int
+        The seed of `rng`.
+    device : str
+        The PyTorch device that the stage is to use.
+    precision : str
+        "float32" or "bfloat16", for training a network.
+    uses : names
+        Which of "seed" and "device" count in the stage's cache key. Reading one that doesn't is an error.
+    records : Records, optional
+        Where the notes, curves and pictures are collected. By default, a new collection.
+    name : str
+        The stage's name, which is put before all that it reports.
+    private : bool
+        Whether the stage can see a face. Its pictures then stay out of MLflow.
 
     Attributes
     ----------
+    illustrated : bool
+        True in the first fold of each task. A stage that draws only then spares the run a picture for every fold.
     classes : tuple of str
         Inside a fold, the name of each label code.
     subjects, domains : int array or None
@@ -77,8 +99,6 @@ class Context:
         True if the second half of the training rows are the mirror images of the first half, in the same order.
     groups : int array or None
         Inside a fold, the facial region of each feature, where the extractor says.
-    illustrated : bool
-        True in the first fold of each task. A stage that draws only then spares the run a picture for every fold.
     """
 
     def __init__(
@@ -135,7 +155,13 @@ class Context:
         return self._precision
 
     def note(self, text: str) -> None:
-        """Tell the user something, beside the leaderboard and in ``run.json``."""
+        """Tell the user something, beside the leaderboard and in ``run.json``.
+
+        Parameters
+        ----------
+        text : str
+            The message, as a short sentence.
+        """
         self.records.notes.append(f"{self._name}: {text}" if self._name else str(text))
 
     def note_origins(self, rows: Sequence[int] | Array) -> None:
@@ -154,17 +180,36 @@ class Context:
         Parameters
         ----------
         name : str
-            Such as "epoch".
+            What was chosen, such as "epoch".
         value : number or str
+            The choice.
         """
         self.records.choices[self._qualified(name)] = str(value)
 
     def log_metric(self, name: str, value: float, step: int = 0) -> None:
-        """Add a point to a curve in MLflow, which shows the mean over folds or clips."""
+        """Add a point to a curve in MLflow, which shows the mean over folds or clips.
+
+        Parameters
+        ----------
+        name : str
+            The name of the curve, such as "loss".
+        value : float
+            The height of the point.
+        step : int
+            Its place along the curve, such as the epoch.
+        """
         self.records.metrics.append((self._qualified(name), float(value), int(step)))
 
     def log_figure(self, name: str, figure: Figure) -> None:
-        """Save a Matplotlib figure with the results. It goes to MLflow unless the stage can see a face."""
+        """Save a Matplotlib figure with the results. It goes to MLflow unless the stage can see a face.
+
+        Parameters
+        ----------
+        name : str
+            The name of the picture.
+        figure : Figure
+            The figure. `merbench.pictures` makes some common ones.
+        """
         figures = self.records.private_figures if self._private else self.records.figures
         figures[self._qualified(name)] = to_png(figure)
 

@@ -6,7 +6,10 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """The experiment, the data or the command needs mending. The message says where, what, and what to do."""
+    """The error for something that the user has to mend, in the experiment, the data or the command.
+
+    It is shown without a traceback, so its message should say where the fault is, what it is, and what to do.
+    """
 
 
 class DataError(InputError):
@@ -14,7 +17,15 @@ class DataError(InputError):
 
 
 class MethodError(Exception):
-    """A method raised, crashed or broke its contract. Only the rows that use it fail."""
+    """The error for a method that raised, crashed or broke its contract. Only the rows that use it fail.
+
+    Parameters
+    ----------
+    message : str
+        What went wrong, and in which method.
+    details : str
+        The traceback, if there is one.
+    """
 
     def __init__(self, message: str, details: str = "") -> None:
         super().__init__(message, details)

@@ -45,7 +45,13 @@ def name_key(name: str) -> str:
 
 
 def loose(name: str) -> str:
-    """The `name_key` of a `name` without leading zeros, in which sheets, folders and the official lists all differ."""
+    """Give the `name_key` of a name without its leading zeros, in which sheets, folders and official lists differ.
+
+    Parameters
+    ----------
+    name : str
+        The name of a subject or a clip. ``s1`` and ``S01`` give the same.
+    """
     return re.sub(r"(?<!\d)0+(?=\d)", "", name_key(name))
 
 

@@ -21,11 +21,13 @@ class Interval(tuple[float, float]):
     Parameters
     ----------
     onset, offset : number
-        Both belong to the interval.
+        The numbers of the first and the last frame. Both belong to the interval.
     kind : "micro", "macro" or ""
+        Whether it is a micro- or a macro-expression. It is empty if that isn't known.
     label : str
         Its class, if that is known.
     apex : number, optional
+        The frame at which the expression is strongest.
     strength : float, optional
         How clearly a spotter saw it, on the spotter's own scale.
     scores : dict, optional
@@ -33,7 +35,10 @@ class Interval(tuple[float, float]):
 
     Examples
     --------
-    >>> first, last = Interval(10, 22, kind="micro")
+    >>> event = Interval(10, 22, label="surprise")
+    >>> first, last = event
+    >>> last, event.kind_by_length(fps=30)
+    (22, 'micro')
     """
 
     kind: str
@@ -75,6 +80,7 @@ class Interval(tuple[float, float]):
         Parameters
         ----------
         pair : Interval, or two numbers
+            The onset and the offset. An `Interval` is returned as it is.
         """
         return pair if isinstance(pair, Interval) else cls(*pair)
 

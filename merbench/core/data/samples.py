@@ -22,6 +22,10 @@ class Lazy:
     ----------
     form : "clip", "flow" or "features"
         Whether `function` returns a `Clip`, a `Flow` or an array.
+    function : function
+        Loads the content.
+    *args
+        The arguments that `function` is called with.
     """
 
     def __init__(self, form: Form, function: Callable[..., Any], *args: Any) -> None:
@@ -32,22 +36,24 @@ class Lazy:
         self.args = args
 
     def load(self) -> Any:
+        """Call the function, and give its `Clip`, `Flow` or array."""
         return self.function(*self.args)
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One labelled clip.
+    """One labelled clip, as a dataset lists it.
 
     Parameters
     ----------
     subject : str or None
-        None where the data doesn't say who it shows.
+        The id of the person whom it shows. It is None where the data doesn't say.
     clip : str
-        Unique within the subject.
+        The clip's name. It is unique within the subject.
     label : str
         A class or, with `units`, the action units that it shows, as in ``4+7`` or ``none``.
     content : Lazy, Clip, Flow or array of features
+        The data itself. With `Lazy`, it is loaded only when it is needed.
     dataset : str, optional
         The database that it comes from. By default, the name of its table in the experiment file.
     people : str, optional
@@ -77,12 +83,20 @@ class Sample:
     length : int, optional
         How many frames the annotation spans. With `fps`, it lets the runner name a clip that is implausibly long.
     fps : float, optional
+        The frames in one second, if that is known.
     place : str
         Where the clip is listed, such as a file and a line, for messages.
     domain : str
         Set by the runner: the side that the sample is on in a cross-database task.
     role : str
         Set by the runner: the ``role`` of the sample's dataset.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> sample = Sample("s01", "take1", "surprise", Lazy("features", np.zeros, 3), dataset="mine")
+    >>> sample.id, sample.form, sample.load().shape
+    ('mine/s01/take1', 'features', (3,))
     """
 
     subject: str | None
@@ -110,6 +124,7 @@ class Sample:
 
     @property
     def id(self) -> str:
+        """The clip's full name, as DATASET/SUBJECT/CLIP."""
         return "/".join(part for part in (self.dataset, self.subject, self.clip) if part)
 
     @property

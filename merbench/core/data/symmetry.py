@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# For each point in the left half of the 68-point layout, its partner in the right half.
 PARTNERS_OF_68 = (
     {i: 16 - i for i in range(8)} | {i: 43 - i for i in range(17, 22)} | {31: 35, 32: 34}
     | {36: 45, 37: 44, 38: 43, 39: 42, 40: 47, 41: 46}
     | {48: 54, 49: 53, 50: 52, 58: 56, 59: 55, 60: 64, 61: 63, 67: 65}
 )  # fmt: skip
+"""For each of the 68 landmarks in the left half of a face, the number of its mirror image."""
 # MTCNN's five are the eyes, the nose and the corners of the mouth.
 _PARTNERS = {68: PARTNERS_OF_68, 5: {0: 1, 3: 4}}
 

@@ -20,7 +20,15 @@ Point = dict[str, Any]
 
 
 class Range(Table):
-    """The numbers from `low` to `high`. They are whole numbers if both ends are."""
+    """The numbers from `low` to `high`. They are whole numbers if both ends are.
+
+    Attributes
+    ----------
+    low, high : number
+        The two ends of the range. If both are whole numbers, so are the values that are drawn.
+    log : bool
+        Draw evenly on a logarithmic scale. `low` must then be above 0.
+    """
 
     low: int | FiniteFloat = Field(description="a finite number")
     high: int | FiniteFloat = Field(description="a finite number")
@@ -45,6 +53,16 @@ class Range(Table):
 
 
 class _Trials(Table):
+    """A random search.
+
+    Attributes
+    ----------
+    trials : int
+        The number of different points that are drawn from the lists and ranges. They are the same in every fold.
+    seed : int
+        The seed of that draw.
+    """
+
     trials: Annotated[int, Field(ge=1, le=MAX_ROWS)]
     seed: Annotated[int, Field(ge=0)] = 0
 

@@ -82,6 +82,31 @@ Names = Annotated[list[Annotated[str | int, AfterValidator(str)]], BeforeValidat
 
 
 class _ClipStages(Table):
+    """The keys that a pipeline and each of its inputs have.
+
+    Attributes
+    ----------
+    preprocess : method, or list of them
+        The steps that change each clip's frames, such as cropping the face. A list is applied in order.
+    spotter : method
+        Finds each clip's apex, or the expressions in a long video. If it is left out, the annotated apex is used, and
+        `default_spotter` serves the clips without one.
+    flow : method
+        The optical flow estimator. It runs from onset to apex, or between all frames if the extractor takes a sequence.
+    postflow : method, or list of them
+        The steps that change each flow, such as "resize-flow". Some datasets bring their own, and "none" removes those.
+    features : method, or list of them
+        The extractor, which turns each clip or flow into an array. In a pipeline, a list gives several inputs.
+    adapter : method, or list of them
+        The domain adapters or scalings, which run in each fold. A list is applied in order. An input's own work on that
+        input alone, before the inputs are joined.
+    view : str
+        The name of one of the dataset's `views`, which is read in place of its own content.
+    span : "onset-apex", "apex-offset" or "onset-offset"
+        The two frames of a flow, or the part of the clip that any other extractor gets. By default a flow runs from
+        onset to apex, and the others get the whole clip.
+    """
+
     preprocess: Steps = ()
     spotter: OneStep = ()
     flow: OneStep = ()
@@ -93,13 +118,44 @@ class _ClipStages(Table):
 
 
 class InputTable(_ClipStages):
-    """One input of a pipeline. What it leaves out is the pipeline's."""
+    """One input of a pipeline. What it leaves out is the pipeline's.
+
+    Attributes
+    ----------
+    weight : float
+        Multiplies this input's features, after any scaling.
+    """
 
     weight: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
 
 
 class PipelineTable(_ClipStages):
-    """One table under ``[pipelines]``, or ``[common]``."""
+    """One table under ``[pipelines]``, or ``[common]``.
+
+    Attributes
+    ----------
+    inputs : table of tables
+        Several inputs for one classifier, each under a name of your choice.
+    augmenter : method, or list of them
+        Adds flow fields to the training side of each fold. A list is applied in order.
+    classifier : method
+        Learns the labels in each fold. If it is left out, the last adapter's own predictions are scored.
+    threshold : float
+        For action units: a unit is predicted where its score is above this. By default the classifier decides.
+    ensemble : list of str
+        The names of other pipelines. This one then predicts by the mean of their class scores, and has no stages of its
+        own.
+    keep : list of "models", "embeddings" and "submission"
+        What to store with the results: each fold's model, the embeddings of its test clips, or the MEGC challenges'
+        tables.
+    sweep : table, or list of tables
+        Values to compare. Each key is a stage or STAGE.PARAMETER, and has a list of values. Every combination gets a
+        row of its own.
+    tune : table, or list of tables
+        Values to choose from, written like `sweep`. There is one row, and `select` says how its values are chosen.
+    select : "nested", "oracle" or "oracle-per-fold"
+        How this pipeline's `tune` chooses. By default, as the experiment's `select` says.
+    """
 
     inputs: dict[Annotated[str, AfterValidator(_input_name)], InputTable] = Field(default_factory=dict)
     augmenter: Steps = ()
@@ -124,7 +180,29 @@ class PipelineTable(_ClipStages):
 
 
 class DatasetOptions(Table):
-    """The options that every dataset has, whatever its reader."""
+    """The options that every dataset has, whatever its reader.
+
+    Attributes
+    ----------
+    exclude : list of str
+        The clips to leave out, as SUBJECT/CLIP or SUBJECT and, in a composite, as DATABASE or DATABASE/SUBJECT.
+    skip_missing : bool
+        Leave out the clips that can't be listed, such as one whose folder is missing. Otherwise they stop the run.
+    optional : bool
+        Leave the whole dataset out, with a note, if it has no `path` and ``--data`` gives none.
+    preprocess : method, or list of them
+        Steps for this dataset's frames alone, which run before the pipeline's.
+    people : str
+        A name for the group of people. Equal subject ids in two datasets mean one person only if both have the same
+        name here.
+    distinct : list of str
+        Names of subjects or classes that look like other spellings of one name, but are right as they are.
+    role : "test", "train" or "pretrain"
+        With "test", the protocol splits the clips. With "train", they are added to every training side. With
+        "pretrain", each network is first trained on them.
+    views : table
+        Other content for the same clips. Each name has a path, or a table of the dataset's options that differ.
+    """
 
     exclude: Names = Field([], description='a list such as ["SUBJECT/CLIP", "SUBJECT", "DATABASE"]')
     skip_missing: bool = Field(False, description="true or false")
@@ -137,7 +215,35 @@ class DatasetOptions(Table):
 
 
 class ExperimentFile(Table):
-    """The whole file, after ``extends``."""
+    """The whole file, after ``extends``.
+
+    Attributes
+    ----------
+    name : str
+        The name of the results' folder, and of the experiment in MLflow. In a file, the default is the file's name.
+    description : str
+        A line that says what the experiment is about.
+    protocol : method
+        How the clips are split into folds, and what is scored. By default it is "loso".
+    default_spotter : method
+        Finds the apex of the clips that have no annotated one. By default it is "divide-conquer".
+    cluster : table
+        Runs the work as batch jobs. `use` is "slurm", "pbs" or "sge", `jobs` is their number, and `cores` that of each
+        job. Other keys, such as `memory` and `walltime`, go to dask-jobqueue.
+    seeds : list of int
+        The experiment is repeated with each seed, and the scores are averaged.
+    select : "nested", "oracle" or "oracle-per-fold"
+        How `tune` chooses. "nested" looks only at each fold's training side. The other two choose on the test labels,
+        once or in each fold, and their rows rank apart.
+    timeout : float
+        The seconds that one clip or fold may take, before its row fails. By default there is no limit.
+    datasets : table of tables
+        The data. There must be at least one table, under a name of your choice.
+    common : table
+        The keys of a pipeline, for all pipelines that don't give their own. It can't have `ensemble` or `select`.
+    pipelines : table of tables
+        The methods to compare, each under a name of your choice. false drops one that comes from `extends`.
+    """
 
     name: Annotated[str, PlainValidator(folder_name)] = "experiment"
     description: Annotated[str, PlainValidator(lambda text: str(text).strip())] = ""

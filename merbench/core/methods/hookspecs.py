@@ -10,13 +10,14 @@ from merbench.core.methods import interfaces
 
 hookspec = pluggy.HookspecMarker("merbench")
 hookimpl = pluggy.HookimplMarker("merbench")
+"""The decorator that marks a function of a plugin as a hook, such as ``merbench_classifiers``."""
 
 Fidelity = Literal["verified", "specified", "approximate"]
 
 
 @dataclass(frozen=True)
 class Method:
-    """What a hook returns for each method that it offers.
+    """The name and the class of one method. A plugin's hook returns a list of these.
 
     Parameters
     ----------
@@ -31,6 +32,18 @@ class Method:
         the paper or its authors' code. ``approximate``: some details are the plugin's own.
     ours : str
         For an approximate method, one line on which details those are.
+
+    Examples
+    --------
+    >>> from merbench import hookimpl
+    >>> class LastFrame:
+    ...     def spot(self, clip):
+    ...         return len(clip) - 1
+    >>> @hookimpl
+    ... def merbench_spotters():
+    ...     return [Method("last-frame", LastFrame, "Takes the last frame as the apex")]
+    >>> merbench_spotters()[0].name
+    'last-frame'
     """
 
     name: str
@@ -78,7 +91,11 @@ KINDS = {
 
 
 class Hooks(Protocol):
-    """`merbench.core.methods.interfaces` has the full contract of each kind."""
+    """The functions through which a plugin offers methods, one for each kind.
+
+    A plugin writes any of them as a plain function without arguments, marks it with ``@hookimpl``, and returns a list
+    of `Method` records. Each kind's interface, such as `merbench.FlowEstimator`, has its full contract.
+    """
 
     @hookspec
     def merbench_datasets(self) -> Iterable[Method]:

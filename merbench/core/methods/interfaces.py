@@ -47,8 +47,9 @@ class Fold:
     Parameters
     ----------
     name : str
+        The name of the fold in the results, such as the tested subject.
     train, test : sequences of int
-        Positions in the list of samples.
+        The clips to train on and to test on, as positions in the list of samples.
     task : str, optional
         Folds with the same task are pooled into one row.
     """
@@ -112,12 +113,17 @@ class FlowEstimator(typing.Protocol):
     """Measures the motion between two frames."""
 
     def estimate(self, first: Array, second: Array, /) -> Array:
-        """Return float32 (H, W, 2), x then y in pixels, such that first[y, x] ≈ second[y + q, x + p].
+        """Measure the motion from the first frame to the second.
 
         Parameters
         ----------
-        first, second : uint8 arrays
-            They are grey unless the class declares ``colour = True``.
+        first, second : (H, W) or (H, W, 3) uint8 arrays
+            The two frames. They are grey unless the class declares ``colour = True``.
+
+        Returns
+        -------
+        (H, W, 2) float32 array
+            The motion (p, q) in x and y, in pixels, such that ``first[y, x] ≈ second[y + q, x + p]``.
         """
 
 
@@ -202,4 +208,10 @@ class Protocol(typing.Protocol):
         Parameters
         ----------
         samples : sequence of Sample
+            The clips of all the experiment's datasets.
+
+        Returns
+        -------
+        iterable of Fold
+            No clip may be on both sides of one.
         """

@@ -42,10 +42,12 @@ _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*\s*[=+\-@\t\r]")
 
 @dataclass(frozen=True)
 class Results:
-    """What `merbench.run` returns and `merbench.load` reads back.
+    """The results of one experiment. `merbench.run` returns them, and `merbench.load` reads them back.
 
     Attributes
     ----------
+    folder : Path
+        The folder that holds the result files.
     leaderboard : DataFrame
         One line for each finished row, with its scores averaged over seeds.
     predictions : DataFrame
@@ -116,6 +118,16 @@ def load(folder: str | Path) -> Results:
     """Read the results in one experiment's folder, such as ``merbench-runs/demo``.
 
     A folder whose tables were edited or only half copied is refused, since they would no longer agree.
+
+    Parameters
+    ----------
+    folder : path
+        The folder that holds ``run.json``.
+
+    Returns
+    -------
+    Results
+        The same as the run returned.
     """
     folder = Path(folder).expanduser().absolute()
     ResultFolder(folder).recover()

@@ -46,7 +46,19 @@ def pooled_scores(counts: Array) -> dict[str, float]:
 
 
 def classification_scores(predictions: pd.DataFrame) -> dict[ScoreName, float]:
-    """Every score of one row and seed, from the columns ``dataset``, ``person``, ``label`` and ``prediction``."""
+    """Compute every classification score of one row and seed. A protocol's own ``score`` can start from these.
+
+    Parameters
+    ----------
+    predictions : DataFrame
+        A line for each tested clip, with the columns ``dataset``, ``person``, ``label`` and ``prediction``.
+
+    Returns
+    -------
+    dict
+        The pooled scores by name, such as "uf1". Those of a part have a key such as ``("dataset", "smic", "uf1")`` or
+        ``("class", "surprise", "recall")``.
+    """
     labels, guesses, datasets, people = (
         predictions[column].to_numpy(dtype=str) for column in ("label", "prediction", "dataset", "person")
     )

@@ -25,10 +25,28 @@ _PUT_ANSWERS_TOGETHER = (AllLabels, Threshold, CollectIntervals)
 
 @dataclass(frozen=True)
 class Plan:
-    """`work` maps each sort of result to (how many are needed, how many are cached).
+    """The work that a run would do. `merbench.dry_run` returns it.
 
-    `seconds` is a rough time for the rest on one core, without the methods that are `untimed`. `item` is what
-    the `clips` are called.
+    Attributes
+    ----------
+    name : str
+        The experiment's name.
+    synthetic : bool
+        Whether the data is synthetic.
+    clips, folds : int
+        The number of clips, and of folds.
+    rows : list of dict
+        Each row of the leaderboard, with the number of its ``fits``, and how many of those are ``cached``.
+    work : dict
+        For each sort of result, how many are needed, and how many of those are cached.
+    notes : list of str
+        What the user should know before the run.
+    seconds : float
+        A rough time for the work that is not cached, on one core.
+    untimed : list of str
+        The methods that this time leaves out.
+    item : str
+        What the `clips` are called, such as "video".
     """
 
     name: str

@@ -39,6 +39,7 @@ class Exported:
     table : Path
         The file that lists the clips.
     clips : int
+        The number of clips that were written.
     dataset : dict or None
         A dataset's table that reads the files back. A bare table of apexes is for a database's option ``apexes``.
     """

@@ -28,7 +28,7 @@ class _TableOptions:
 
 
 class ListedDataset:
-    """What ``merbench.create("dataset", NAME, ...)`` returns.
+    """A dataset with the very clips that a run would use. ``merbench.create("dataset", NAME, ...)`` returns it.
 
     Parameters
     ----------

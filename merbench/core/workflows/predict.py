@@ -61,10 +61,11 @@ class Prediction:
     Attributes
     ----------
     label : str
+        The predicted class, or action units such as ``4+7``.
     scores : dict
-        They rank the classes, and are no calibrated probabilities.
+        A score for each class. They rank the classes, and are no calibrated probabilities.
     apex : float or None
-        On the scale of the clip's `times`.
+        The apex frame that was used, on the scale of the clip's `times`.
     preview : Preview or None
         What a picture of the clip shows, if one was asked for.
     """
@@ -87,7 +88,7 @@ class _SavedInput:
 
 
 class Model:
-    """What `merbench.fit` and `merbench.load_model` return.
+    """A trained pipeline, which can be saved and used on new clips. `merbench.fit` and `merbench.load_model` give one.
 
     Attributes
     ----------

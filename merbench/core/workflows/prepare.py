@@ -43,8 +43,10 @@ class PreparedFold:
 
     Attributes
     ----------
-    name : str
     task : str
+        The task that it belongs to, such as a pair of databases.
+    name : str
+        The fold's name, such as the tested subject.
     seed : int
         Seed your model with it, if the experiment has several.
     classes : tuple of str
@@ -141,7 +143,7 @@ class _Rows:
 
 
 class Prepared:
-    """What `merbench.prepare` returns.
+    """The folds of an experiment, for a training loop of your own. `merbench.prepare` returns it.
 
     Attributes
     ----------

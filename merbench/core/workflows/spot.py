@@ -54,7 +54,9 @@ class Timeline:
     frames : pair
         The first and the last frame of the recording.
     fps : float
+        The frames in one second.
     notes : list of str
+        What the user should know about this recording.
     """
 
     events: list[Interval]
