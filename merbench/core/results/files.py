@@ -77,6 +77,15 @@ class Results:
         """What was predicted, and how it is scored."""
         return stored_target(self.run)
 
+    def _repr_html_(self) -> str:
+        """Jupyter shows this: the leaderboard's main columns, with all that qualifies its scores."""
+        board, main = self.leaderboard, self.target.ranks_by
+        marks = [mark for mark in MARKS if board[mark].any()]
+        scores = dict.fromkeys([main, f"{main}_low", f"{main}_high", *self.run["columns"], "tied"])
+        shown = board[["rank", *IDENTITY, *(name for name in scores if name in board), *marks]]
+        failed = f"<p>Failed rows: {len(self.failures)}. See <code>.failures</code>.</p>" * bool(self.failures)
+        return str(shown.to_html(index=False, float_format="{:.4f}".format, na_rep="", max_rows=60)) + failed
+
     def by_task(self) -> pd.DataFrame:
         """A line for each method and score, with a column for each task, for each group of tasks, and for the mean.
 
