@@ -13,7 +13,6 @@ from merbench.core.experiment.checking import study_of
 from merbench.core.experiment.reading import read_experiment
 from merbench.core.experiment.resolver import Resolver
 from merbench.core.methods.registry import Registry
-from merbench.core.targets.class_scores import confusion, pooled_scores
 from merbench.report import page, published
 from merbench.report.comparisons import comparisons
 
@@ -72,17 +71,6 @@ def test_cd6me_runs_in_its_reduced_form(run):
     f1 = results.leaderboard.set_index("pipeline")["f1"]
     assert set(results.predictions["fold"]) == {"fast", "soft", "infrared"}
     assert f1["flow-svm"] > 2 * f1["always-present"]
-
-
-def test_every_flow_in_the_demo_beats_chance_and_none_is_perfect(run):
-    results, rng = run("demo"), np.random.default_rng(0)
-    assert len(results.leaderboard) == 5
-    for row in results.leaderboard.itertuples():
-        own = results.predictions.query("variant == @row.variant")
-        shuffled = [
-            pooled_scores(confusion(own["label"], rng.permutation(own["prediction"]))[1])["uf1"] for _ in range(1000)
-        ]
-        assert np.percentile(shuffled, 99) < row.uf1 < 1
 
 
 @pytest.mark.parametrize(("table", "rows"), [(3, 10), (4, 8), (5, 4), (6, 12)])

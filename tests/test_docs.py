@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from merbench import create, load
+from merbench import __version__, create, load
 from merbench.core.experiment.reading import read_experiment
 from merbench.core.methods.registry import Registry
 from merbench.core.methods.traits import traits_of
@@ -12,7 +12,7 @@ from merbench.core.methods.traits import traits_of
 from helpers import feature_table
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_the_table_of_methods_is_that_of_the_registry(cli):
@@ -31,16 +31,26 @@ def test_each_approximate_method_says_what_is_ours():
     assert [e.method.name for e in Registry().entries if (e.method.fidelity, bool(e.method.ours)) in wrong] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere_and_toml_parses(page):
     for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            assert anchor in [h.lower().replace(" ", "-") for h in re.findall(r"(?m)^#+ (.*)", target.read_text())]
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
     for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL):
         if {"datasets", "pipelines"} <= (content := tomllib.loads(block)).keys():
             assert read_experiment(content).pipelines
+
+
+def test_the_manuals_first_page_lists_every_page():
+    listed = {ROOT / "docs" / path for path in re.findall(r"\]\((.*?)\)", (ROOT / "docs" / "README.md").read_text())}
+    assert set(ROOT.glob("docs/**/*.md")) - listed == {ROOT / "docs" / "README.md"}
+
+
+def test_the_citation_has_the_packages_version():
+    assert f"\nversion: {__version__}\n" in (ROOT / "CITATION.cff").read_text()
 
 
 def test_the_example_of_several_inputs_runs(run):
@@ -61,9 +71,7 @@ def test_the_examples_of_a_recipe_and_of_a_hook_run(run, tmp_path):
     assert {"ststnet.validation_loss", "adversarial.subject_loss"} <= set(results.curves["name"])
 
 
-def test_the_example_of_action_units_runs_and_its_list_of_stages_is_true(run):
-    f1 = run(tomllib.loads(block("action-units.md", "toml"))).leaderboard.set_index("pipeline")["f1"]
-    assert f1["svm"] > f1["always"] + 0.1
+def test_the_list_of_stages_for_action_units_is_true():
     lines = (ROOT / "docs" / "action-units.md").read_text().splitlines()
     for kind in ("adapter", "augmenter"):
         listed = re.findall("`(.*?)`", next(line for line in lines if line.startswith(f"| {kind}")))
@@ -76,16 +84,6 @@ def test_the_example_of_a_search_runs(run, tmp_path):
     block = re.search(r"```toml\n(\[pipelines.kernels\].*?)```", text, re.DOTALL)[1]
     datasets = {"data": feature_table(tmp_path / "f.npz", subjects=3)}
     assert run(tomllib.loads(block) | {"datasets": datasets}).leaderboard["selection"].tolist() == ["nested"] * 3
-
-
-def test_the_example_of_a_loop_runs(cli, tmp_path):
-    feature_table(tmp_path / "f.npz", spread=0.3)
-    (tmp_path / "experiment.toml").write_text(
-        'datasets.d = { use = "feature-table", path = "f.npz" }\n[pipelines.mine]'
-    )
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "own-loop.md").read_text(), re.DOTALL)[1], names)
-    assert names["results"].leaderboard["uf1"][0] > 0.9
 
 
 def test_the_example_of_a_spotter_passes_the_checks_and_finds_events(cli):

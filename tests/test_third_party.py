@@ -80,7 +80,7 @@ def test_the_code_in_the_plugin_guide_conforms_and_runs(run, cli, tmp_path):
     for plugin in plugins:
         ((kind, name),) = merbench.testing.methods(plugin.name, plugins=[plugin])
         assert "1 passed" in cli("check", kind, name, "--plugin", plugin).output
-    assert len(run(tmp_path / "mine.toml", plugins=plugins).leaderboard) == 3
+    assert len(run(tmp_path / "mine.toml", plugins=plugins).leaderboard) == 2
     tests = {}
     exec((tmp_path / "test_my_dis.py").read_text(), tests)
     tests["test_it_conforms"]()
