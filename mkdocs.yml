@@ -16,11 +16,6 @@ theme:
   name: material
   # Web fonts would come from another host.
   font: false
-  palette:
-    - media: "(prefers-color-scheme: light)"
-      scheme: default
-    - media: "(prefers-color-scheme: dark)"
-      scheme: slate
   features:
     - content.code.copy
     - navigation.footer

@@ -32,7 +32,9 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 
 def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
-    """Point each link at its target's place in the site."""
+    """Point each link at its target's place in the site, and let a search for a term find its explanation first."""
+    if page.file.src_uri == "concepts.md":
+        page.meta["search"] = {"boost": 3}
     if page.file.abs_src_path is None:
         return markdown
     in_repository, in_site = Path(page.file.abs_src_path).parent, (DOCS / page.file.src_uri).parent
