@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 OLDEST := build/oldest
 
-.PHONY: demo test test-oldest lint bench methods docs install
+.PHONY: demo test test-oldest lint bench methods reference docs install
 
 demo: $(INSTALLED)
 	$(BIN)/merbench run demo
@@ -30,6 +30,9 @@ methods: $(INSTALLED)
 	mv docs/methods.new docs/methods.md
 	sed "s/^Of [0-9]* methods, .*/$$(grep '^Of [0-9]* methods, ' docs/methods.md)/" README.md > README.new
 	mv README.new README.md
+
+reference: $(INSTALLED)
+	$(BIN)/python -m tools.reference
 
 docs: $(INSTALLED)
 	$(BIN)/mkdocs build --strict

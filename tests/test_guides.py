@@ -64,7 +64,7 @@ def test_the_tutorial_and_then_the_notebook(cli, monkeypatch):
     not_run += ["pip install notebook ipywidgets", "cp ../examples/tutorial.ipynb .", "jupyter notebook tutorial.ipynb"]
     printed = follow("docs/tutorial.md", cli, dict.fromkeys(not_run))
     assert "Flows: 120 needed, 120 cached" in printed["merbench run mine.toml --dry-run"]
-    assert board("mine")["tied"].tolist() == [True, False, False, False]
+    assert board("mine")["uf1"].idxmax() == "my-method"
     assert re.search(r"(?s)\\toprule.*tuned.*my-method", Path("table.tex").read_text(encoding="utf-8"))
     assert_each_row_beats_chance_and_none_is_perfect(merbench.load("merbench-runs/demo"))
 
