@@ -79,7 +79,9 @@ def fit(experiment: str, model: Path | None, **settings: Any) -> None:
     help="The clip's content in another view that the model reads.",
 )
 @click.option(
-    "--landmarks", type=click.Path(dir_okay=False, path_type=Path), help="The points on the clip's first frame."
+    "--landmarks",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The face's points, on the clip's first frame or on each frame.",
 )
 @click.option("--fps", type=click.FloatRange(0, 1e6, min_open=True), help="The frame rate.  [default: the video's]")
 @click.option("--spot", is_flag=True, help="Follow the face through a whole recording, and find its expressions.")
@@ -114,7 +116,6 @@ def predict(
     and can't detect lies.
     """
     from merbench.core.results.folders import check_picture
-    from merbench.landmark_files import read_landmarks
     from merbench.media import read_any
 
     if (views or landmarks) and len(videos) > 1:
@@ -129,11 +130,8 @@ def predict(
 
     def read(path: Path, view: str = "") -> Any:
         form = trained.forms.get(view, trained.header["form"]) if view else trained.header["form"]
-        content = read_any(path, form, onset, offset, long=spot)
-        if not isinstance(content, merbench.Clip):
-            return content
-        points = read_landmarks(landmarks, 0, len(content)) if landmarks and not view else None
-        return content.replace(fps=fps or content.fps, landmarks=points)
+        content = read_any(path, form, onset, offset, long=spot, landmarks=None if view else landmarks)
+        return content.replace(fps=fps or content.fps) if isinstance(content, merbench.Clip) else content
 
     if spot:
         all_answered = spot_videos(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from merbench import Array, Clip, Flow, InputError
+from merbench import Array, Clip, Flow, InputError, Lazy
 from merbench.media.arrays import ARRAY_SUFFIXES, ArrayFile
 from merbench.media.flow_files import FLOW_SUFFIXES, read_flow, read_flow_image
 from merbench.media.images import clip_from_images, is_image, numbered_frames
@@ -14,7 +14,13 @@ from merbench.media.video_index import probe_video
 
 
 def read_any(
-    path: Path, form: str, onset: int | None = None, offset: int | None = None, *, long: bool = False
+    path: Path,
+    form: str,
+    onset: int | None = None,
+    offset: int | None = None,
+    *,
+    long: bool = False,
+    landmarks: Path | None = None,
 ) -> Clip | Flow | Array:
     """Read the content of one clip from any kind of file that a saved model can be given.
 
@@ -28,7 +34,12 @@ def read_any(
         The first and the last frame to use.
     long : bool
         It may be a whole recording.
+    landmarks : Path, optional
+        A file with the points of the first frame that is used, or of each frame of the clip or of the whole video.
     """
+    from merbench.landmark_files import with_landmarks
+    from merbench.landmark_frames import FrameSource
+
     if not path.exists():
         raise InputError("there is no such file or folder")
     if form == "features" and path.suffix.lower() in ARRAY_SUFFIXES:
@@ -43,11 +54,14 @@ def read_any(
         raise InputError(
             f"a clip needs from 2 to {limit:,} frames, not {len(kept):,}. See --onset and --offset{recording}."
         )
-    return (
+    clip = (
         clip_from_video(path, kept[0], kept[-1], video.fps, video)
         if video
         else clip_from_images([files[n] for n in kept], kept, None)
     )
+    if landmarks is None:
+        return clip
+    return with_landmarks(Lazy("clip", lambda: clip), landmarks, FrameSource.of(numbers, kept, files))
 
 
 def _features(file: ArrayFile) -> Array:

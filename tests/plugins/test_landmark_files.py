@@ -6,8 +6,10 @@ from scipy.io import savemat
 
 from merbench import InputError, create, landmark_files
 from merbench.landmarks import mean_shape
+from merbench.media import read_any
 
 import layouts
+from helpers import write_image
 from videos import write_numbered
 
 SHAPE = mean_shape(12, 10)
@@ -132,3 +134,14 @@ def test_no_person_gets_the_file_of_another(tmp_path):
     first, second = two_people(tmp_path / "a", {"sub01/processed/EP01_01.csv": 1})
     assert (frame_of(first), "there is no sub02/EP01_01" in second.problem) == (1, True)
     assert all("would serve both" in sample.problem for sample in two_people(tmp_path / "b", {"EP01_01.csv": 1}))
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(3, 7), slice(3, 4)], ids=["video", "clip", "frame"])
+def test_a_clip_for_a_model_gets_the_points_of_its_onset(tmp_path, rows):
+    for t in range(9):
+        write_image(tmp_path / "frames" / f"img{t + 20}.png", np.full((60, 60), t, np.uint8))
+    points = np.random.default_rng(0).uniform(10, 50, (9, 68, 2))
+    np.save(tmp_path / "points.npy", points[rows])
+    clip = read_any(tmp_path / "frames", "clip", 23, 26, landmarks=tmp_path / "points.npy")
+    assert clip.frames[0].max() == 3
+    np.testing.assert_allclose(clip.landmarks, points[3], rtol=1e-6)

@@ -236,7 +236,8 @@ class ExperimentFile(Table):
         How `tune` chooses. "nested" looks only at each fold's training side. The other two choose on the test labels,
         once or in each fold, and their rows rank apart.
     timeout : float
-        The seconds that one clip or fold may take, before its row fails. By default there is no limit.
+        The seconds that one clip or fold may take, before its row fails. By default it is a day in workers, and
+        there is no limit with one job.
     datasets : table of tables
         The data. There must be at least one table, under a name of your choice.
     common : table
