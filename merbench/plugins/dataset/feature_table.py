@@ -197,7 +197,7 @@ class FeatureTable:
         if self.form == "flow":
             self._check_counts(len(clips), count_flows(self.path, key))
             return [replace(c, content=Lazy("flow", read_flow, self.path, row, key)) for row, c in enumerate(clips)]
-        X = np.array(file.get(key))
+        X = np.require(file.get(key), requirements="W")  # A mapped file is copied, since it may change.
         if X.dtype.kind not in "biuf" or X.ndim < 2:
             raise InputError(f"x: the features in {self.path} must be a matrix of numbers, with a row for each clip")
         X = X.T if X.ndim == 2 and len(X) != len(clips) == X.shape[1] else X
