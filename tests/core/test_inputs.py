@@ -66,7 +66,7 @@ def test_vectors_are_joined_with_equal_variance_on_the_training_side(run, tmp_pa
     dataset, tables, y, subjects = two_tables(tmp_path)
     pipeline = {"inputs": {"a": {}, "b": {"view": "second", "weight": 0.5}}, "classifier": "knn"}
     results = run(experiment(dataset, p=pipeline | {"keep": ["embeddings"]}))
-    for subject, file in zip(np.unique(subjects), sorted(results.folder.glob("embeddings/p/*.entry")), strict=True):
+    for subject, file in zip(np.unique(subjects), sorted(results.folder.glob("embeddings/p/*.npz")), strict=True):
         test = subjects == subject
         X = np.hstack(
             [w * own / np.sqrt(own[~test].var(axis=0).sum()) for own, w in zip(tables, (1, 0.5), strict=True)]

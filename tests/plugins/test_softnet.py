@@ -79,7 +79,7 @@ def people():
     "make",
     [
         lambda: SOFTNet(optimiser="adam", epochs=3, batch_size=32),
-        lambda: MEAN(learning_rate=0.005, epochs=12, batch_size=12, recognition_epochs=40, ratio=2),
+        lambda: MEAN(learning_rate=0.005, epochs=20, batch_size=12, recognition_epochs=40, ratio=2),
     ],
     ids=["softnet", "mean"],
 )
