@@ -1,7 +1,6 @@
 """Compares a docstring with the code that it describes."""
 
 import inspect
-import re
 from typing import Any
 
 from typing_extensions import is_protocol
@@ -46,6 +45,7 @@ def _has_constructor(owner: type) -> bool:
 
 
 def _has_attribute(owner: Any, name: str) -> bool:
-    """One that the constructor sets can be seen only in the source."""
+    """One that the constructor sets can be seen only in its code."""
     declared = any(name in inspect.get_annotations(base) for base in owner.__mro__)
-    return declared or hasattr(owner, name) or bool(re.search(rf"\bself\.{name}\b", inspect.getsource(owner)))
+    set_by_it = inspect.isfunction(owner.__init__) and name in owner.__init__.__code__.co_names
+    return declared or hasattr(owner, name) or set_by_it
