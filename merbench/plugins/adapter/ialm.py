@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from merbench import Array, Context, InputError
+from merbench.plugins.aligned import padded_zeros
 
 MAX_ROUNDS = 1000
 TOLERANCE = 1e-8
@@ -40,8 +41,7 @@ def ialm(
     squares, Vt = s[:rank] ** 2, np.ascontiguousarray(Vt[:rank])
     aims = s[:rank, None] * (U[: len(R), :rank].T @ R)
     if blocks is None:
-        parts = (aims[:, at : at + BLOCK] for at in range(0, R.shape[1], BLOCK))
-        solved = [_sparse_entries(Vt, squares, part, float(mu), start) for part in parts]
+        solved = list(_sparse_entries(Vt, squares, aims, float(mu), start))
     else:
         solved = [_sparse_blocks(Vt, squares[:, None], aims, mu, blocks, start)]
     W = np.hstack([P for P, _ in solved])
@@ -76,20 +76,32 @@ def _sparse_blocks(
 
 def _sparse_entries(
     Vt: Array, squares: Array, aims: Array, mu: float, start: tuple[float, float]
-) -> tuple[Array, bool]:
-    """The rounds of `_sparse_blocks`, transposed, with one dense product in place of two."""
+) -> Iterator[tuple[Array, bool]]:
+    """The rounds of `_sparse_blocks` for each block of columns, transposed, with one dense product in place of two."""
     from merbench.plugins.adapter import ialm_kernels as kernels
 
-    V, aims = np.ascontiguousarray(Vt.T), np.ascontiguousarray(aims.T)
-    P, T = (np.full((len(aims), len(V)), float(value)) for value in start)
-    Z, change, correction = P + T / FIRST_KAPPA, np.empty_like(P), np.empty_like(aims)
-    TV, ZV = T @ V, Z @ V
-    for kappa, following in _schedule():
-        kernels.correct(aims, squares, ZV, kappa, correction)
-        if kernels.soft_step(np.matmul(correction, Vt, out=change), T, kappa, following, mu, TOLERANCE, P, Z):
-            return P.T, True
-        kernels.follow_in_span(P, V, correction, kappa, following, TV, ZV)
-    return P.T, False
+    # The padding is zero, and stays so. The rank is padded too, with directions that have no part in D.
+    size, squares = Vt.shape[1], _padded(squares[None])[0]
+    Vt = _padded(np.pad(Vt, ((0, len(squares) - len(Vt)), (0, 0))))
+    V = _padded(Vt.T)
+    for at in range(0, aims.shape[1], BLOCK):
+        aimed, settled = _padded(aims[:, at : at + BLOCK].T), False
+        P, T = (_padded(np.full((len(aimed), size), float(value))) for value in start)
+        Z, change, correction = _padded(P + T / FIRST_KAPPA), _padded(P), _padded(aimed)
+        TV, ZV = _padded(T @ V), _padded(Z @ V)
+        for kappa, following in _schedule():
+            kernels.correct(aimed, squares, ZV, kappa, correction)
+            np.matmul(correction, Vt, out=change)
+            if settled := kernels.soft_step(change, T, kappa, following, mu, TOLERANCE, P, Z):
+                break
+            kernels.follow_in_span(P, V, correction, kappa, following, TV, ZV)
+        yield P[:, :size].T, settled
+
+
+def _padded(matrix: Array) -> Array:
+    padded = padded_zeros(matrix.shape, np.float64)
+    padded[:, : matrix.shape[1]] = matrix
+    return padded
 
 
 def not_all_zero(W: Array, penalty: str = "mu") -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from merbench import Array
+from merbench.plugins.aligned import padded_zeros
 from merbench.plugins.flow.tvl1_settings import TVL1Settings
 
 MIN_SIDE = 16
@@ -28,7 +29,7 @@ class TVL1(TVL1Settings):
             pyramid.append([cv2.resize(image, None, fx=self.scale_step, fy=self.scale_step) for image in pyramid[-1]])
         flow: Array = np.zeros((2, *pyramid[-1][0].shape), np.float32)
         for level, (source, target) in enumerate(reversed(pyramid)):
-            start = _zeros(2, *source.shape)
+            start = padded_zeros((2, *source.shape), np.float32)
             for plane, coarse in zip(start, flow, strict=True) if level else ():
                 plane[:, : source.shape[1]] = cv2.resize(coarse, source.shape[::-1]) / np.float32(self.scale_step)
             flow = self._refined(source, target, start)[..., : source.shape[1]]
@@ -38,7 +39,8 @@ class TVL1(TVL1Settings):
         from merbench.plugins.flow import tvl1_kernels, warp_kernels
 
         (height, width), texture = source.shape, warp_kernels.with_gradient(target)
-        spare, dual, data = _zeros(2, height, width), _zeros(4, height + 1, width), _zeros(3, height, width)
+        sizes = (2, height, width), (4, height + 1, width), (3, height, width)
+        spare, dual, data = (padded_zeros(size, np.float32) for size in sizes)
         steps = np.float32(self.lambda_ * self.theta), np.float32(self.theta), np.float32(self.tau / self.theta)
         tolerance = np.float32(self.epsilon**2 * source.size)
         for _ in range(self.warps):
@@ -61,13 +63,3 @@ class TVL1(TVL1Settings):
                 median_5(plane, width, filtered)
             else:
                 filtered[:, :width] = cv2.medianBlur(plane[:, :width], 3)
-
-
-def _zeros(planes: int, height: int, width: int) -> Array:
-    """Each row is lengthened to whole vectors, and starts a line of the processor's cache."""
-    from merbench.plugins.flow.warp_kernels import VECTOR
-
-    padded = -(-width // VECTOR) * VECTOR
-    room = np.zeros(planes * height * padded + VECTOR, np.float32)
-    first = -room.ctypes.data // room.itemsize % VECTOR
-    return room[first : first + len(room) - VECTOR].reshape(planes, height, padded)

@@ -14,14 +14,14 @@ _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 _CUBIC = np.float32(-0.75)
 _MARGIN = 4
 # A run is lengthened to whole vectors. The next run overwrites the surplus.
-VECTOR = 16
+_VECTOR = 16
 _1, _2, _3, _4 = np.arange(1, 5, dtype=np.uint64)
 
 
 def with_gradient(image: Array) -> Array:
     """The planes I, ∂I/∂x and ∂I/∂y, inside a margin of zeros that spares the warp its bounds checks."""
     height, width = image.shape
-    texture = np.zeros((3, height + 2 * _MARGIN, width + 2 * _MARGIN + VECTOR), np.float32)
+    texture = np.zeros((3, height + 2 * _MARGIN, width + 2 * _MARGIN + _VECTOR), np.float32)
     inside = texture[:, _MARGIN : _MARGIN + height, _MARGIN : _MARGIN + width]
     inside[0] = image
     for plane, (dx, dy) in ((1, (1, 0)), (2, (0, 1))):
@@ -38,8 +38,8 @@ def linearise(source: Array, texture: Array, flow: Array, data: Array) -> None:
     (height, width), padded = source.shape, flow.shape[2]
     stride, texels = texture.shape[2], texture.reshape(3, -1)
     columns, rows, shifts = np.empty(padded, np.int32), np.empty(padded, np.int32), np.empty(padded, np.int32)
-    wx, wy = np.zeros((5, padded + VECTOR), np.float32), np.zeros((5, padded + VECTOR), np.float32)
-    warped = np.empty((3, padded + VECTOR), np.float32)
+    wx, wy = np.zeros((5, padded + _VECTOR), np.float32), np.zeros((5, padded + _VECTOR), np.float32)
+    warped = np.empty((3, padded + _VECTOR), np.float32)
     for y in range(height):
         p, q = flow[0, y], flow[1, y]
         _locate(p, 0, 1, width, columns, wx)
@@ -49,7 +49,7 @@ def linearise(source: Array, texture: Array, flow: Array, data: Array) -> None:
         start = 0
         while start < width:
             end = _end_of_run(shifts, start, width)
-            length = (end - start + VECTOR - 1) // VECTOR * VECTOR
+            length = (end - start + _VECTOR - 1) // _VECTOR * _VECTOR
             _blend(texels, shifts[start] + start, stride, wx, wy, start, length, warped)
             start = end
         ix, iy, residual, first = data[0, y], data[1, y], data[2, y], source[y]
@@ -61,13 +61,13 @@ def linearise(source: Array, texture: Array, flow: Array, data: Array) -> None:
 @kernel(fastmath=True, inline=True)
 def _end_of_run(shifts: Array, start: int, width: int) -> int:
     end, shift = start + 1, shifts[start]
-    while end + VECTOR <= width:
+    while end + _VECTOR <= width:
         differences = 0
-        for i in range(VECTOR):
+        for i in range(_VECTOR):
             differences |= shifts[np.uint64(end + i)] ^ shift
         if differences:
             break
-        end += VECTOR
+        end += _VECTOR
     while end < width and shifts[np.uint64(end)] == shift:
         end += 1
     return end
