@@ -103,6 +103,24 @@ def test_a_second_seed_and_a_sweep_share_everything_upstream(run, tmp_path):
     assert plan.work == {"flows": (24, 24), "features": (48, 48), "fits": (24, 20)}
 
 
+def test_a_dry_run_counts_the_fits_that_the_run_then_stores(run, tmp_path):
+    forest = {"use": "random-forest", "trees": 2}
+    pipelines = {
+        "nested": {"classifier": "svm", "tune": {"classifier.C": [0.01, 1]}},
+        "swept": {"sweep": {"classifier": ["svm", forest], "adapter": ["none", "standardise"]}},
+        "peeking": {"classifier": "knn", "tune": {"classifier.k": [1, 3]}, "select": "oracle"},
+        "both": {"ensemble": ["nested", "swept"]},
+    }
+    spec = experiment(feature_table(tmp_path / "f.npz"), **pipelines) | {"seeds": [0, 1]}
+    before = merbench.dry_run(spec, tmp_path / "out")
+    run(spec, "out")
+    after = merbench.dry_run(spec, tmp_path / "out")
+    stored = len(entries(tmp_path / "out", "fold")) + len(entries(tmp_path / "out", "ensemble"))
+    assert (before.work["fits"], after.work["fits"]) == ((stored, 0), (stored, stored))
+    assert [row["fits"] for row in before.rows] == [row["cached"] for row in after.rows]
+    assert before.seconds > after.seconds == 0
+
+
 def test_damaged_entries_are_recomputed(run, tmp_path):
     spec = experiment(TINY, p=BI_WOOF | {"spotter": "middle"})
     first = run(spec, "out").predictions

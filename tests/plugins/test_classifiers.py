@@ -77,3 +77,20 @@ def test_a_linear_svm_is_blind_to_a_large_offset(C):
     X, y, _ = blobs(features=40, spread=2)
     plain, moved = (create("classifier", "svm", C=C).fit(X[:36] / 50 + offset, y[:36]) for offset in (0, 1000))
     assert_allclose(moved.predict_scores(X[36:] / 50 + 1000), plain.predict_scores(X[36:] / 50), atol=5e-3)
+
+
+@given(st.integers(0, 1000), st.integers(2, 5), st.sampled_from([None, "balanced"]))
+def test_the_svms_own_call_of_libsvm_gives_the_decisions_of_svc(seed, classes, class_weight):
+    rng = np.random.default_rng(seed)
+    X, y, weights = rng.normal(size=(30, 4)), np.arange(30) % 7 % classes, rng.uniform(0.5, 2, 30)
+    ours = create("classifier", "svm", C=2, class_weight=class_weight).fit(X, y, weights)
+    theirs = SVC(kernel="precomputed", C=2, class_weight=class_weight, decision_function_shape="ovo")
+    expected = theirs.fit(X @ X.T, y, weights).decision_function(X @ X.T)
+    # With two classes, scikit-learn reverses LIBSVM's sign.
+    assert_allclose(ours._decisions(X, None), -expected[:, None] if classes == 2 else expected, atol=1e-9)
+
+
+def test_the_svm_refuses_a_kernel_that_overflows():
+    X, y, _ = blobs()
+    with np.errstate(over="ignore"), pytest.raises(ValueError, match="NaN or infinity"):
+        create("classifier", "svm", kernel="poly", gamma=1e200).fit(X, y)

@@ -105,3 +105,13 @@ def test_a_mirrored_flow_is_the_flow_of_the_mirrored_frames():
     X, y = create("augmenter", "mirror").augment(estimate(first, second)[None], np.array([2]), None)
     assert_allclose(X[0], estimate(np.fliplr(first), np.fliplr(second)), atol=1e-3)
     assert y.tolist() == [2]
+
+
+def test_bi_woof_notices_a_flow_that_was_changed_in_place():
+    extractor, flow = create("features", "bi-woof"), Flow(field(0))
+    others = [Flow(flow.field[::-1].copy()), Flow(flow.field[::-1].copy(), strain=np.abs(field(1)[..., 0]))]
+    expected = [extractor.extract(own) for own in reversed(others)][::-1]
+    before = extractor.extract(flow)
+    flow.field[:] = others[0].field
+    assert_allclose([extractor.extract(flow), extractor.extract(others[1])], expected)
+    assert len({own.tobytes() for own in (before, *expected)}) == 3
