@@ -50,7 +50,7 @@ class _Adversarial:
 
     steps: PositiveInt = 1500
     batch_size: PositiveInt = 32
-    learning_rate: PositiveFloat = 4e-4
+    learning_rate: PositiveFloat = 8e-4
     width: Annotated[int, Field(ge=8, multiple_of=8)] = 16
     joint: bool = True
     balance: bool = True
