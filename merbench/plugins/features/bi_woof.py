@@ -1,23 +1,21 @@
 """Bi-weighted oriented optical flow (Liong et al. 2018)."""
 
 import copy
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from itertools import product
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import PositiveInt
 
 from merbench import Array, Flow
-from merbench.motion import Component, component
+from merbench.motion import component
 from merbench.regions import Regions, block_boxes, region_masks
 
 Weight = Literal["none", "rho", "strain"]
-Planes = Callable[[Component], Array]
-_LAST: deque[tuple[Flow, Planes]] = deque(maxlen=1)
+_READ = ("field", "strain")
 
 
 def orientation_bins(theta: Array, bins: int) -> Array:
@@ -58,19 +56,19 @@ class BiWOOF:
     regions: Regions = "blocks"
 
     def extract(self, flow: Flow) -> Array:
+        from merbench.plugins.features.texture_kernels import vote
+
         flow = Flow.of(flow)
-        plane = _planes_of(flow)
-        theta = plane("theta")
-        direction = orientation_bins(theta, self.bins)
-        votes, weights = (_weight(flow, plane, name) for name in (self.local, self.global_))
+        planes = _Planes.of(flow)
+        votes, weights = (_weight(flow, planes, name) for name in (self.local, self.global_))
         if self.compat:
-            votes = np.where(theta > 0.75 * np.pi, 0, votes)
+            votes = np.where(planes.component("theta") > 0.75 * np.pi, 0.0, votes)
         if self.regions == "blocks":
-            pixels, part, sizes = _block_pixels(theta.shape, self.blocks, self.compat)
+            pixels, sizes = _block_pixels(flow.shape[:2], self.blocks, self.compat)
         else:
-            pixels, part, sizes = _pixels(region_masks(self.regions, flow.shape, flow.landmarks), theta.shape)
-        counts = np.bincount(part * self.bins + direction.take(pixels), votes.take(pixels), len(sizes) * self.bins)
-        histograms, totals = counts.reshape(-1, self.bins), np.bincount(part, weights.take(pixels), len(sizes))
+            pixels, sizes = _pixels(region_masks(self.regions, flow.shape, flow.landmarks), flow.shape[:2])
+        histograms, totals = np.zeros((len(sizes), self.bins)), np.zeros(len(sizes))
+        vote(pixels, sizes, planes.directions(self.bins).ravel(), votes.ravel(), weights.ravel(), histograms, totals)
         divisors = histograms.sum(axis=1) if self.normalise else sizes
         vector = (histograms / np.where(divisors, divisors, 1)[:, None] * totals[:, None]).ravel()
         return vector / (np.linalg.norm(vector) or 1) if self.normalise else vector
@@ -79,31 +77,40 @@ class BiWOOF:
         return np.arange(length) // self.bins
 
 
-def _weight(flow: Flow, plane: Planes, name: Weight) -> Array:
-    weight = np.ones(flow.shape[:2]) if name == "none" else plane(name)
+class _Planes:
+    """What is derived from one flow. A sweep over the blocks needs that again and again, so the last one is kept."""
+
+    _last: ClassVar["_Planes | None"] = None
+
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self.component = planes = cache(partial(component, flow))
+        self.directions = cache(lambda bins: orientation_bins(planes("theta"), bins))
+
+    @classmethod
+    def of(cls, flow: Flow) -> "_Planes":
+        planes = cls._last
+        if planes is None or not all(np.array_equal(vars(planes.flow)[own], vars(flow)[own]) for own in _READ):
+            planes = cls._last = cls(copy.deepcopy(flow))
+        return planes
+
+
+def _weight(flow: Flow, planes: _Planes, name: Weight) -> Array:
+    weight = np.ones(flow.shape[:2]) if name == "none" else planes.component(name)
+    if weight.shape != flow.shape[:2]:
+        raise ValueError(f"the strain has the shape {weight.shape}, and the flow {flow.shape}")
     return weight if flow.mask is None else weight * flow.mask
 
 
-def _planes_of(flow: Flow) -> Planes:
-    """A sweep over the blocks asks for the same planes of one flow again and again, so the last flow's are kept."""
-    for known, planes in _LAST.copy():
-        if np.array_equal(known.field, flow.field) and np.array_equal(known.strain, flow.strain):  # type: ignore[arg-type]
-            return planes
-    known = copy.deepcopy(flow)
-    _LAST.append((known, planes := cache(partial(component, known))))
-    return planes
-
-
-def _pixels(parts: Iterable[Any], shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
-    """The flat positions of the pixels of one part after another, the part of each, and how many each part has."""
-    positions = np.arange(shape[0] * shape[1]).reshape(shape)
+def _pixels(parts: Iterable[Any], shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """The flat positions of the pixels of one part after another, and how many each part has."""
+    positions = np.arange(shape[0] * shape[1], dtype=np.uint32).reshape(shape)
     own = [positions[part].ravel() for part in parts]
-    sizes = np.array(list(map(len, own)))
-    return np.concatenate(own), np.repeat(np.arange(len(own)), sizes), sizes
+    return np.concatenate(own), np.array(list(map(len, own)))
 
 
 @lru_cache(maxsize=24)
-def _block_pixels(shape: tuple[int, ...], blocks: int, overlapping: bool) -> tuple[Array, Array, Array]:
+def _block_pixels(shape: tuple[int, ...], blocks: int, overlapping: bool) -> tuple[Array, Array]:
     boxes = block_boxes(shape, blocks)
     return _pixels(product(*(_overlapping(side, blocks) for side in shape)) if overlapping else boxes, shape)
 

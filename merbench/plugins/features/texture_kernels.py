@@ -1,4 +1,4 @@
-"""The inner loops of the texture descriptors.
+"""The inner loops of the texture descriptors, and of Bi-WOOF.
 
 A volume is flattened, so a neighbour is a fixed distance away and a whole frame is one vector loop. The codes that
 this gives at a frame's border are meaningless, and no cell includes them.
@@ -128,3 +128,17 @@ def weigh(codes: Array, weights: Array, runs: Array, sums: Array) -> None:
         for r in range(len(runs)):
             for i in range(runs[r, 0], runs[r, 1]):
                 sums[runs[r, 2], plane, codes[plane, i]] += weights[plane, i]
+
+
+@kernel()
+def vote(
+    pixels: Array, sizes: Array, bins: Array, votes: Array, weights: Array, histograms: Array, totals: Array
+) -> None:
+    """Add up each part's `votes` by their `bins`, and its `weights`. The parts have so many of the `pixels` each."""
+    end = 0
+    for part in range(len(sizes)):
+        start, end, total = end, end + sizes[part], 0.0
+        for pixel in pixels[start:end]:
+            histograms[part, np.uint64(bins[pixel])] += votes[pixel]
+            total += weights[pixel]
+        totals[part] = total
