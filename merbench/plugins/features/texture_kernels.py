@@ -10,7 +10,7 @@ from merbench import Array
 from merbench.jit import kernel
 
 # In 65,536ths. Its multiples up to 255 have the same whole part as those of √2 − 1.
-_ROOT_2_LESS_1 = 27146
+_ROOT_2_LESS_1 = np.int32(27146)
 
 
 @kernel()
@@ -61,9 +61,12 @@ def compare_diagonals(voxels: Array, start: int, offsets: Array, codes: Array) -
         after, bit, zero = voxels[start + offsets[(k + 1) % 8] :], np.uint8(1 << k), np.uint8(0)
         bit_before = np.uint8(bit >> 1)
         for i in range(len(codes)):
-            rise = np.int16(np.int16(corner[i]) - np.int16(centre[i]))
-            sides = np.int16(before[i]) + np.int16(after[i]) - 2 * np.int16(centre[i])
-            total = np.int16(sides + 2 * rise + np.int16(np.int32(rise * _ROOT_2_LESS_1) >> 16))
+            # numba widens the result of + and - to 64 bits, which takes four times as long. It leaves a ufunc's alone.
+            own = np.int16(centre[i])
+            rise = np.subtract(np.int16(corner[i]), own)
+            sides = np.add(np.subtract(np.int16(before[i]), own), np.subtract(np.int16(after[i]), own))
+            part = np.int16(np.right_shift(np.multiply(np.int32(rise), _ROOT_2_LESS_1), np.int32(16)))
+            total = np.add(np.add(sides, part), np.add(rise, rise))
             codes[i] |= (bit if total >= 0 else zero) | (bit_before if before[i] >= centre[i] else zero)
 
 
