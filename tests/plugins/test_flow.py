@@ -7,6 +7,7 @@ from scipy import ndimage
 from merbench import InputError, create
 from merbench.core.data.clips import to_grey
 from merbench.media import read_flow, read_image
+from merbench.plugins.aligned import padded_zeros
 
 from helpers import texture
 
@@ -70,14 +71,16 @@ def test_a_missing_contrib_build_comes_with_its_repair(monkeypatch):
         create("flow", "rlof").estimate(texture(), texture())
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 40), (300, 301)])
+@pytest.mark.parametrize("shape", [(1, 1), (2, 15), (3, 40), (6, 16), (7, 17), (300, 301)])
 @pytest.mark.parametrize("levels", [2, 1000])
 def test_the_median_kernel_is_exact(shape, levels):
     from merbench.plugins.flow.median_kernels import median_5
 
-    image, out = np.random.default_rng(0).integers(levels, size=shape).astype(np.float32), np.empty(shape, np.float32)
-    median_5(image, shape[1], out)
-    assert (out == ndimage.median_filter(image, 5, mode="nearest")).all()
+    image, out, width = padded_zeros(shape, np.float32), padded_zeros(shape, np.float32) + 1, shape[1]
+    image[:, :width] = np.random.default_rng(0).integers(levels, size=shape)
+    median_5(image, width, out)
+    assert (out[:, :width] == ndimage.median_filter(image[:, :width], 5, mode="nearest")).all()
+    assert not out[:, width:].any()
 
 
 @pytest.mark.parametrize("size", [0.2, 2, 40])

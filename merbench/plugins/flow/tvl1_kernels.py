@@ -1,18 +1,12 @@
-"""The primal and dual steps of TV-L1.
-
-Each works on whole rows with unsigned indices, which is what lets the compiler use vector instructions.
-"""
+"""The primal and dual steps of TV-L1."""
 
 import numpy as np
 
 from merbench import Array
 from merbench.jit import kernel
+from merbench.plugins.lanes import COUNT, Lanes, filled, load, root, store, total
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
-_TINY = np.float32(np.finfo(np.float32).eps)
-_NEXT = np.uint64(1)
-# Enough pixels for long vector loops, and few enough to stay in the processor's cache between the two steps.
-_STRIP_PIXELS = np.uint64(640)
+_TINY = np.finfo(np.float32).eps
 
 
 @kernel(fastmath=True)
@@ -23,73 +17,66 @@ def iterate(
     """Alternate the primal and dual steps, in one sweep over the rows. Returns whether the flow has settled.
 
     `dual` is (p's x, p's y, q's x, q's y), below a first row of zeros. The last column of an x plane and the last row
-    of a y plane stay zero, so the divergence needs no special case at the border. Beyond the image's `columns`, all
-    the arrays are zero and stay so.
+    of a y plane stay zero, so the divergence needs no special case at the border. The rows are whole `Lanes` long.
+    Beyond the image's `columns`, all the arrays are zero and stay so.
     """
-    height, width = np.uint64(flow.shape[1]), np.uint64(flow.shape[2])
-    p, q = flow[0].reshape(-1), flow[1].reshape(-1)
-    px, py, qx, qy = dual[0].reshape(-1), dual[1].reshape(-1), dual[2].reshape(-1), dual[3].reshape(-1)
-    ix, iy, residual = data[0].reshape(-1), data[1].reshape(-1), data[2].reshape(-1)
-    last = (height - _NEXT) * width
-    strip = max(_STRIP_PIXELS // width, _NEXT) * width
+    height, width = flow.shape[1:]
+    p, q, px, py, qx, qy = flow[0], flow[1], dual[0], dual[1], dual[2], dual[3]
+    ix, iy, residual = data[0], data[1], data[2]
     # The last column has no neighbour to its right.
-    across = np.zeros(strip, np.float32)
-    across.reshape(-1, flow.shape[2])[:, : columns - 1] = step
+    across = np.zeros(width, np.float32)
+    across[: columns - 1] = step
     for _ in range(iterations):
-        change, done = _ZERO, np.uint64(0)
-        while done < last + width:
-            end = min(done + strip, last + width)
-            change += _primal_step(p, q, px, py, qx, qy, ix, iy, residual, done, end, width, limit, theta)
-            # A row's dual step needs the new flow of the row below, so it lags by one.
-            _dual_step(p, q, px, py, qx, qy, max(done, width) - width, end - width, width, across, step)
-            done = end
-        _last_dual_step(p, px, last, np.uint64(columns), width, step)
-        _last_dual_step(q, qx, last, np.uint64(columns), width, step)
-        if change <= tolerance:
+        change = filled(0)
+        for y in range(height + 1):
+            for x in range(0, width, COUNT):
+                i = y * width + x
+                if y < height:
+                    change = change + _primal_step(p, q, px, py, qx, qy, ix, iy, residual, i, width, limit, theta)
+                # A row's dual step needs the new flow of the row below. Two rows behind, it needn't wait for that.
+                if y >= 2:
+                    _dual_step(p, px, py, i - 2 * width, width, load(across, x), filled(step))
+                    _dual_step(q, qx, qy, i - 2 * width, width, load(across, x), filled(step))
+        _last_dual_step(p[-1], px[-1], columns, step)
+        _last_dual_step(q[-1], qx[-1], columns, step)
+        if total(change) <= tolerance:
             return True
     return False
 
 
 @kernel(fastmath=True, inline=True)
 def _primal_step(
-    p: Array, q: Array, px: Array, py: Array, qx: Array, qy: Array,
-    ix: Array, iy: Array, residual: Array,
-    start: np.uint64, end: np.uint64, width: np.uint64, limit: np.float32, theta: np.float32,
-) -> np.float32:  # fmt: skip
-    change = _ZERO
-    for i in range(start, end):
-        k = i + width
-        steepness = max(ix[i] * ix[i] + iy[i] * iy[i], _TINY)
-        pull = min(max(-(residual[i] + ix[i] * p[i] + iy[i] * q[i]) / steepness, -limit), limit)
-        dp = pull * ix[i] + theta * (px[k] - px[k - _NEXT] + py[k] - py[i])
-        dq = pull * iy[i] + theta * (qx[k] - qx[k - _NEXT] + qy[k] - qy[i])
-        p[i] += dp
-        q[i] += dq
-        change += dp * dp + dq * dq
-    return change
+    p: Array, q: Array, px: Array, py: Array, qx: Array, qy: Array, ix: Array, iy: Array, residual: Array,
+    i: int, width: int, limit: np.float32, theta: np.float32,
+) -> Lanes:  # fmt: skip
+    """Returns the square of how far the flow has moved."""
+    gx, gy, old_p, old_q = load(ix, i), load(iy, i), load(p, i), load(q, i)
+    steepness = max(gx * gx + gy * gy, filled(_TINY))
+    pull = min(max((load(residual, i) + gx * old_p + gy * old_q) / steepness, filled(-limit)), filled(limit))
+    dp = filled(theta) * _divergence(px, py, i, width) - pull * gx
+    dq = filled(theta) * _divergence(qx, qy, i, width) - pull * gy
+    store(p, i, old_p + dp)
+    store(q, i, old_q + dq)
+    return dp * dp + dq * dq
 
 
 @kernel(fastmath=True, inline=True)
-def _dual_step(
-    p: Array, q: Array, px: Array, py: Array, qx: Array, qy: Array,
-    start: np.uint64, end: np.uint64, width: np.uint64, across: Array, down: np.float32,
-) -> None:  # fmt: skip
-    """Whole rows as one run, with the sizes of the steps `across` and `down`. One division serves p and q."""
-    for j in range(end - start):
-        i, k = start + j, start + j + width
-        dpx, dpy = across[j] * (p[i + _NEXT] - p[i]), down * (p[k] - p[i])
-        dqx, dqy = across[j] * (q[i + _NEXT] - q[i]), down * (q[k] - q[i])
-        of_p, of_q = _ONE + np.sqrt(dpx * dpx + dpy * dpy), _ONE + np.sqrt(dqx * dqx + dqy * dqy)
-        both = _ONE / (of_p * of_q)
-        shrink_p, shrink_q = both * of_q, both * of_p
-        px[k], py[k] = (px[k] + dpx) * shrink_p, (py[k] + dpy) * shrink_p
-        qx[k], qy[k] = (qx[k] + dqx) * shrink_q, (qy[k] + dqy) * shrink_q
+def _divergence(ux: Array, uy: Array, i: int, width: int) -> Lanes:
+    return load(ux, i + width) - load(ux, i + width - 1) + load(uy, i + width) - load(uy, i)
 
 
 @kernel(fastmath=True, inline=True)
-def _last_dual_step(
-    u: Array, ux: Array, start: np.uint64, columns: np.uint64, width: np.uint64, step: np.float32
-) -> None:
-    for i in range(start, start + columns - _NEXT):
-        dx = u[i + _NEXT] - u[i]
-        ux[i + width] = (ux[i + width] + step * dx) / (_ONE + step * abs(dx))
+def _dual_step(u: Array, ux: Array, uy: Array, i: int, width: int, across: Lanes, down: Lanes) -> None:
+    """`across` and `down` are the sizes of the steps."""
+    k, here, one = i + width, load(u, i), filled(1)
+    dx, dy = across * (load(u, i + 1) - here), down * (load(u, k) - here)
+    shrink = one / (one + root(dx * dx + dy * dy))
+    store(ux, k, (load(ux, k) + dx) * shrink)
+    store(uy, k, (load(uy, k) + dy) * shrink)
+
+
+@kernel(fastmath=True, inline=True)
+def _last_dual_step(u: Array, ux: Array, columns: int, step: np.float32) -> None:
+    for x in range(columns - 1):
+        dx = step * (u[x + 1] - u[x])
+        ux[x] = (ux[x] + dx) / (np.float32(1) + abs(dx))

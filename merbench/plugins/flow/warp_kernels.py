@@ -9,23 +9,21 @@ import numpy as np
 
 from merbench import Array
 from merbench.jit import kernel
+from merbench.plugins.lanes import COUNT, filled, load, load_five, store
 
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 _CUBIC = np.float32(-0.75)
 _MARGIN = 4
-# A run is lengthened to whole vectors. The next run overwrites the surplus.
-_VECTOR = 16
-_1, _2, _3, _4 = np.arange(1, 5, dtype=np.uint64)
 
 
 def with_gradient(image: Array) -> Array:
     """The planes I, ∂I/∂x and ∂I/∂y, inside a margin of zeros that spares the warp its bounds checks."""
     height, width = image.shape
-    texture = np.zeros((3, height + 2 * _MARGIN, width + 2 * _MARGIN + _VECTOR), np.float32)
+    texture = np.zeros((3, height + 2 * _MARGIN, width + 2 * (_MARGIN + COUNT)), np.float32)
     inside = texture[:, _MARGIN : _MARGIN + height, _MARGIN : _MARGIN + width]
     inside[0] = image
     for plane, (dx, dy) in ((1, (1, 0)), (2, (0, 1))):
-        inside[plane] = cv2.Sobel(image, cv2.CV_32F, dx, dy, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
+        cv2.Sobel(image, cv2.CV_32F, dx, dy, inside[plane], ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
     return texture
 
 
@@ -36,10 +34,10 @@ def linearise(source: Array, texture: Array, flow: Array, data: Array) -> None:
     The rows of `flow` and `data` may be longer than the image's.
     """
     (height, width), padded = source.shape, flow.shape[2]
-    stride, texels = texture.shape[2], texture.reshape(3, -1)
+    stride = texture.shape[2]
     columns, rows, shifts = np.empty(padded, np.int32), np.empty(padded, np.int32), np.empty(padded, np.int32)
-    wx, wy = np.zeros((5, padded + _VECTOR), np.float32), np.zeros((5, padded + _VECTOR), np.float32)
-    warped = np.empty((3, padded + _VECTOR), np.float32)
+    wx, wy = np.zeros((5, padded + COUNT), np.float32), np.zeros((5, padded + COUNT), np.float32)
+    warped = np.empty((3, padded + COUNT), np.float32)
     for y in range(height):
         p, q = flow[0, y], flow[1, y]
         _locate(p, 0, 1, width, columns, wx)
@@ -49,8 +47,9 @@ def linearise(source: Array, texture: Array, flow: Array, data: Array) -> None:
         start = 0
         while start < width:
             end = _end_of_run(shifts, start, width)
-            length = (end - start + _VECTOR - 1) // _VECTOR * _VECTOR
-            _blend(texels, shifts[start] + start, stride, wx, wy, start, length, warped)
+            # A run is lengthened to whole vectors. The next run overwrites the surplus.
+            for x in range(start, end, COUNT):
+                _blend(texture, shifts[start] + x, wx, wy, x, warped)
             start = end
         ix, iy, residual, first = data[0, y], data[1, y], data[2, y], source[y]
         for x in range(width):
@@ -61,13 +60,13 @@ def linearise(source: Array, texture: Array, flow: Array, data: Array) -> None:
 @kernel(fastmath=True, inline=True)
 def _end_of_run(shifts: Array, start: int, width: int) -> int:
     end, shift = start + 1, shifts[start]
-    while end + _VECTOR <= width:
+    while end + COUNT <= width:
         differences = 0
-        for i in range(_VECTOR):
+        for i in range(COUNT):
             differences |= shifts[np.uint64(end + i)] ^ shift
         if differences:
             break
-        end += _VECTOR
+        end += COUNT
     while end < width and shifts[np.uint64(end)] == shift:
         end += 1
     return end
@@ -91,26 +90,14 @@ def _locate(motion: Array, origin: int, step: int, side: int, firsts: Array, wei
 
 
 @kernel(fastmath=True, inline=True)
-def _across(texels: Array, plane: int, at: np.uint64, wx: Array, x: np.uint64) -> np.float32:
-    return (
-        wx[0, x] * texels[plane, at]
-        + wx[1, x] * texels[plane, at + _1]
-        + wx[2, x] * texels[plane, at + _2]
-        + wx[3, x] * texels[plane, at + _3]
-        + wx[4, x] * texels[plane, at + _4]
-    )
-
-
-@kernel(fastmath=True, inline=True)
-def _blend(texels: Array, corner: int, stride: int, wx: Array, wy: Array, start: int, length: int, out: Array) -> None:
-    down = np.uint64(stride)
+def _blend(texture: Array, corner: int, wx: Array, wy: Array, x: int, out: Array) -> None:
+    """The `COUNT` pixels from column `x` on. `corner` is the flat position of their first texel."""
+    _, rows, stride = texture.shape
     for plane in range(3):
-        for i in range(length):
-            x, at = np.uint64(start + i), np.uint64(corner + i)
-            out[plane, x] = (
-                wy[0, x] * _across(texels, plane, at, wx, x)
-                + wy[1, x] * _across(texels, plane, at + down, wx, x)
-                + wy[2, x] * _across(texels, plane, at + _2 * down, wx, x)
-                + wy[3, x] * _across(texels, plane, at + _3 * down, wx, x)
-                + wy[4, x] * _across(texels, plane, at + _4 * down, wx, x)
-            )
+        value = filled(0)
+        for down in range(5):
+            texels, line = load_five(texture, corner + (plane * rows + down) * stride), filled(0)
+            for right in range(5):
+                line = line + load(wx, right * wx.shape[1] + x) * texels[right]
+            value = value + load(wy, down * wy.shape[1] + x) * line
+        store(out, plane * out.shape[1] + x, value)
