@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.measuring import Finding, ratio, real_data, timed
+from benchmarks.measuring import Finding, in_turn, ratio, real_data
 from benchmarks.plain_networks import LOOPS
 from benchmarks.runner import HELPERS, cold
 from benchmarks.trivial import SomeSubjects
@@ -16,7 +16,8 @@ from merbench import create
 
 
 def off_apexnet() -> Iterator[Finding]:
-    yield _against_a_plain_loop("off-apexnet", 60, ("p", "q"))
+    """It is nearest to its target, so a busy minute on the machine must not decide."""
+    yield _against_a_plain_loop("off-apexnet", 60, ("p", "q"), rounds=2)
 
 
 def ststnet() -> Iterator[Finding]:
@@ -27,7 +28,7 @@ def rcn_a() -> Iterator[Finding]:
     yield _against_a_plain_loop("rcn-a", 25, ("p", "q", "strain"))
 
 
-def _against_a_plain_loop(name: str, epochs: int, components: tuple[str, ...]) -> Finding:
+def _against_a_plain_loop(name: str, epochs: int, components: tuple[str, ...], rounds: int = 1) -> Finding:
     folder = real_data() / "megc2019-flow"
     samples, extractor = create("dataset", "flow-images", path=folder).samples(), {"components": components}
     centre, image = create("preprocess", "median-centre"), create("features", "flow-image", **extractor)
@@ -45,7 +46,7 @@ def _against_a_plain_loop(name: str, epochs: int, components: tuple[str, ...]) -
 
     for work in (through_the_runner, plain):
         work(1)
-    (ours, our_guesses), (theirs, guesses) = (timed(partial(work, epochs)) for work in (through_the_runner, plain))
+    ours, theirs, our_guesses, guesses = in_turn(partial(through_the_runner, epochs), partial(plain, epochs), rounds)
     truth = np.concatenate([y[fold.test] for fold in folds])
     right = [np.mean(own == truth) for own in (our_guesses, np.concatenate(guesses))]
     assert abs(right[0] - right[1]) < 0.1, right
