@@ -2,17 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 OLDEST := build/oldest
+IN_PARALLEL := -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-oldest lint bench methods reference docs install
+
+# Each core has a process of tests, so idle threads must sleep and not spin.
+test test-oldest: export OMP_WAIT_POLICY = PASSIVE
+test test-oldest: export OPENBLAS_THREAD_TIMEOUT = 4
 
 demo: $(INSTALLED)
 	$(BIN)/merbench run demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest $(IN_PARALLEL)
 
 test-oldest: $(OLDEST)/.installed
-	$(OLDEST)/bin/pytest -n auto --maxprocesses 4
+	$(OLDEST)/bin/pytest $(IN_PARALLEL)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

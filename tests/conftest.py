@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import shutil
@@ -14,6 +15,8 @@ from merbench.core.results import tracking
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+# With the default of 700, imports and numba's compiler spend much of their time in the garbage collector.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

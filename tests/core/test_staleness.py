@@ -25,6 +25,13 @@ from helpers import BI_WOOF, TINY, answers, constant_plugin, experiment, feature
 HERE = "from pathlib import Path\nHERE = Path(__file__).parent\n"
 
 
+@pytest.fixture(autouse=True)
+def no_other_tests_loaded(monkeypatch):
+    """A method that imports by name might use any own module that is loaded, and watching all the tests is slow."""
+    for name in [name for name in sys.modules if name.startswith("tests.") and ".test_" in name and name != __name__]:
+        monkeypatch.delitem(sys.modules, name)
+
+
 @pytest.fixture
 def spec(tmp_path):
     return experiment(feature_table(tmp_path / "f.npz"), p={"classifier": "constant"})
