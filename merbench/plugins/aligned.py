@@ -7,12 +7,12 @@ from numpy.typing import DTypeLike
 
 from merbench import Array
 
-_LINE_BYTES = 64
+LINE_BYTES = 64
 
 
 def padded_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Zeros whose rows are lengthened to whole lines of the cache, and start at one."""
-    line = _LINE_BYTES // np.dtype(dtype).itemsize
+    line = LINE_BYTES // np.dtype(dtype).itemsize
     shape = (*shape[:-1], -(-shape[-1] // line) * line)
     room = np.zeros(math.prod(shape) + line, dtype)
     first = -room.ctypes.data // room.itemsize % line

@@ -14,7 +14,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-COUNT = 16
+from merbench.plugins.aligned import LINE_BYTES
+
+# One line of the cache, so that a padded row holds whole values.
+COUNT = LINE_BYTES // 4
 Lanes = Any
 _VECTOR = ir.VectorType(ir.FloatType(), COUNT)
 _POSITIONS = ir.VectorType(ir.IntType(32), COUNT)
