@@ -92,7 +92,6 @@ def run(
     >>> len(merbench.load("runs/small").predictions)
     8
     """
-    from merbench.core.experiment.schema import seconds
     from merbench.core.workflows import run as workflow
     from merbench.core.workflows.rerun import StoredRun
     from merbench.report.plots import Illustrator
@@ -105,10 +104,7 @@ def run(
     parsed = (
         earlier.experiment(data or {}, options.registry, options.out) if earlier else _read(experiment, data, options)
     )
-    if timeout is not None:
-        with located("--timeout"):
-            parsed = replace(parsed, timeout=seconds(timeout))
-    return workflow.run(parsed, options, Illustrator(), earlier)
+    return workflow.run(_with_timeout(parsed, timeout), options, Illustrator(), earlier)
 
 
 def dry_run(
@@ -118,14 +114,16 @@ def dry_run(
     data: Mapping[str, str | Path] | None = None,
     device: str = "auto",
     plugins: Iterable[str | Path] = (),
+    cluster: str | None = None,
     recompute: Iterable[str] = (),
+    timeout: float | None = None,
 ) -> Plan:
     """Make every check that `run` makes, count its rows and fits, and estimate its time. Nothing is written.
 
     Parameters
     ----------
-    experiment, out, data, device, plugins, recompute
-        As for `run`.
+    experiment, out, data, device, plugins, cluster, recompute, timeout
+        As for `run`. No cluster is contacted.
 
     Returns
     -------
@@ -134,8 +132,8 @@ def dry_run(
     """
     from merbench.core.workflows.dry_run import plan
 
-    options = replace(_options(out, plugins, 1, device), recompute=recompute)
-    return plan(_read(experiment, data, options), options)
+    options = replace(_options(out, plugins, 1, device), cluster=cluster, recompute=recompute)
+    return plan(_with_timeout(_read(experiment, data, options), timeout), options)
 
 
 def fit(
@@ -473,6 +471,13 @@ def _options(
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs {jobs}: give 1 or more, or leave it out to use every core")
     return Options(Registry(plugins), _folder(out), jobs or cpu_count(), device, progress=TerminalProgress(progress))
+
+
+def _with_timeout(experiment: Experiment, timeout: float | None) -> Experiment:
+    from merbench.core.experiment.schema import seconds
+
+    with located("--timeout"):
+        return experiment if timeout is None else replace(experiment, timeout=seconds(timeout))
 
 
 def _read(experiment: ExperimentLike, data: Mapping[str, str | Path] | None, options: Options) -> Experiment:

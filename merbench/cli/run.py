@@ -59,9 +59,17 @@ def run(
     from merbench.report.terminal import show_plan, show_results
 
     if dry_run:
-        show_plan(
-            merbench.dry_run(experiment, out, data=data, device=device, plugins=plugins, recompute=recompute), jobs
+        plan = merbench.dry_run(
+            experiment,
+            out,
+            data=data,
+            device=device,
+            plugins=plugins,
+            cluster=cluster,
+            recompute=recompute,
+            timeout=timeout,
         )
+        show_plan(plan, jobs)
         return
     results = merbench.run(
         experiment,

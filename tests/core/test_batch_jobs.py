@@ -6,11 +6,13 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 from distributed import Client, Security
 
+import merbench
 from merbench import InputError
 from merbench.core.data.progress import Progress
 from merbench.core.engine.backends.cluster import patience
@@ -83,6 +85,25 @@ def test_a_wait_is_shown_and_an_interruption_cancels_the_jobs(run, slurm, folds,
         run(folds.on_slurm("majority", jobs=2))
     assert slurm.states() == ["CANCELLED"] * 2
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"use": "slrum"}, 'no batch system "slrum".*slurm'),
+        ({"cores": 0}, "jobs and cores must be whole numbers"),
+        ({"wall_time": "01:00:00"}, 'no key "wall_time".*walltime'),
+        ({"use": "sge", "account": "lab"}, 'no key "account"'),
+    ],
+)
+def test_a_dry_run_finds_a_mistake_in_the_table_as_a_run_does(run, folds, tmp_path, mistake, message):
+    plan = folds.on_slurm("majority")
+    assert merbench.dry_run(plan, tmp_path / "out").rows
+    plan["cluster"] |= mistake
+    for start in (run, partial(merbench.dry_run, out=tmp_path / "out")):
+        with pytest.raises(InputError, match=f"cluster: {message}"):
+            start(plan)
+    assert merbench.dry_run(plan, tmp_path / "out", cluster="none").rows
 
 
 def test_a_table_needs_its_batch_system(run, folds, monkeypatch, tmp_path):

@@ -111,6 +111,8 @@ def test_a_constructor_that_hangs_fails_its_row(tmp_path):
     )
     process = merbench_process("run", "e.toml", "--plugin", plugin, cwd=tmp_path)
     assert (process.returncode, "within the timeout of 1 s" in process.stdout) == (1, True)
+    plan = merbench.dry_run(tmp_path / "e.toml", tmp_path / "out", plugins=[plugin], timeout=0.2)
+    assert "within the timeout of 0.2 s" in plan.notes[0]
 
 
 @pytest.mark.parametrize("timeout", [0, -1, "1h", True, float("inf"), float("nan")])

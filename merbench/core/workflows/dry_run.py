@@ -6,11 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from merbench.core.data.errors import located
+from merbench.core.engine.backends.cluster.job_scripts import check_table
 from merbench.core.engine.nodes.each_label import AllLabels, Threshold
 from merbench.core.engine.nodes.spotting import CollectIntervals
 from merbench.core.engine.planner import ClipPlan, Planner
 from merbench.core.evaluation.selection import Selection
 from merbench.core.experiment.checking import study_of
+from merbench.core.experiment.choices import Choice
 from merbench.core.experiment.reading import Experiment
 from merbench.core.experiment.study import Row
 from merbench.core.targets.base import MeasuredTarget
@@ -63,6 +66,9 @@ class Plan:
 
 def plan(experiment: Experiment, options: Options) -> Plan:
     """Check an experiment, count its work, and time a little of it."""
+    if isinstance(table := options.cluster_for(experiment), Choice):
+        with located("cluster"):
+            check_table(table)
     resolver = options.resolver(experiment, read_only=True)
     session = Session(study := study_of(resolver, options.progress), resolver, options)
     planner, has = session.planner, session.cache.finder()

@@ -17,6 +17,7 @@ from merbench.core.engine.backends.dispatch import Dispatcher
 from merbench.core.engine.backends.workers import Setup
 from merbench.core.engine.planner import Planner
 from merbench.core.engine.scheduler import Scheduler
+from merbench.core.experiment.choices import Choice
 from merbench.core.experiment.reading import Experiment
 from merbench.core.experiment.resolver import Resolver
 from merbench.core.experiment.study import Study
@@ -37,6 +38,10 @@ class Options:
     jobs_per_gpu: int = JOBS_PER_GPU
     recompute: Iterable[str] = ()
     progress: Progress = field(default_factory=Progress)
+
+    def cluster_for(self, experiment: Experiment) -> str | Choice | None:
+        """Give the scheduler's address or the ``[cluster]`` table to use, or None for this machine."""
+        return None if self.cluster == "none" else self.cluster or experiment.cluster
 
     def resolver(self, experiment: Experiment, *, read_only: bool = False) -> Resolver:
         """Open the cache, and give what configures the experiment's stages."""
@@ -59,7 +64,7 @@ class Session:
         setup = Setup(
             self.cache, self.device, options.registry.files, self.study.stages, experiment.timeout, options.jobs_per_gpu
         )
-        place = None if options.cluster == "none" else options.cluster or experiment.cluster
+        place = options.cluster_for(experiment)
         cluster = ClusterWorkers(place, setup, options.progress, patience.DEFAULT) if place else None
         with Dispatcher(options.jobs, setup, options.progress, cluster) as dispatcher:
             if cluster and (device := cluster.settle_device()) != self.device:

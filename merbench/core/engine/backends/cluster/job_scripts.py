@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import shlex
 import signal
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,18 @@ def size_of(table: Choice) -> tuple[int, int]:
     if ours := {"security", "protocol", "processes", "n_workers"}.intersection(table.options):
         raise InputError(f"{min(ours)} is set by merbench. Remove it.")
     return jobs, cores
+
+
+def check_table(table: Choice) -> None:
+    """Refuse what is wrong with a table on any machine. Only dask-jobqueue, if it is installed, knows all the keys."""
+    size_of(table)
+    if find_spec("dask_jobqueue"):
+        cluster = _cluster_class(table.use)
+        takers = (cluster, *(own for own in cluster.job_cls.__mro__ if "__init__" in vars(own)))
+        arguments = (own for taker in takers for own in inspect.signature(taker).parameters.values())
+        known = {"jobs", *(own.name for own in arguments if own.kind is own.POSITIONAL_OR_KEYWORD)}
+        if unknown := table.options.keys() - known:
+            raise InputError(f'no key "{min(unknown)}". {suggest(min(unknown), sorted(known))}')
 
 
 def _cluster_class(system: str) -> Any:

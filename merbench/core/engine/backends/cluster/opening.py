@@ -14,7 +14,7 @@ from merbench.core.data.progress import Progress
 from merbench.core.engine.backends.cluster.batch_jobs import BatchJobs
 from merbench.core.engine.backends.cluster.batch_systems import BatchSystem
 from merbench.core.engine.backends.cluster.dask import Connection
-from merbench.core.engine.backends.cluster.job_scripts import JobScripts, size_of
+from merbench.core.engine.backends.cluster.job_scripts import JobScripts, check_table, size_of
 from merbench.core.engine.backends.cluster.patience import Patience
 from merbench.core.experiment.choices import Choice
 
@@ -30,6 +30,7 @@ def opened(
         return
     with ExitStack() as stack:
         with located("cluster"):
+            check_table(place)
             size, system = size_of(place), BatchSystem(place.use, patience.answer)
             if not shutil.which(command := system.submit_command):
                 raise InputError(f"there is no {command} here. Run on the cluster's login node, or add --cluster none.")
