@@ -1,12 +1,16 @@
-"""Whether the GANs' fakes show their class, are varied, and are no copies: python -m benchmarks.gan_fakes [NAME ...]
+"""Whether a GAN's fakes show their class, are varied, and are no copies.
 
-Each GAN learns from the real SMIC flow of every other subject. The judge, an RBF SVM on standardised p and q, learns
+    python -m benchmarks.gan_fakes sagan joint=false --seeds 0 1 2
+
+The GAN learns from the real SMIC flow of every other subject. The judge, an RBF SVM on standardised p and q, learns
 from the remaining subjects, and never sees a fake. Last, the fakes join the training half, to see if they help.
 """
 
+import argparse
 import os
-import sys
+import tomllib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
@@ -29,7 +33,7 @@ def bi_woof(fields: Array) -> Array:
     return np.array(list(map(merbench.create("features", "bi-woof").extract, fields)))
 
 
-def main(names: list[str]) -> None:
+def main(name: str, settings: dict[str, Any], seeds: list[int]) -> None:
     dataset = merbench.create("dataset", "flow-images", path=Path(os.environ["MERBENCH_TEST_DATA"], "megc2019-flow"))
     samples = [sample for sample in dataset.samples() if sample.dataset == "smic"]
     centre = merbench.create("preprocess", "median-centre")
@@ -41,19 +45,19 @@ def main(names: list[str]) -> None:
     real = planes(X[learnt])
     on_real = balanced_accuracy_score(y[learnt], judge.predict(real))
     to_other = np.sort(cdist(real, real), axis=1)[:, 1]
-    for name in names:
+    for seed in seeds:
         context = merbench.Context(
-            0, "cpu", cpu_precision(), classes=("negative", "positive", "surprise"), illustrated=True
+            seed, "cpu", cpu_precision(), classes=("negative", "positive", "surprise"), illustrated=True
         )
-        augmenter = merbench.create("augmenter", name, balance=False, extra=FAKES_PER_CLASS)
-        fields, labels = augmenter.augment(X[learnt], y[learnt], np.random.default_rng(0), context)
+        augmenter = merbench.create("augmenter", name, balance=False, extra=FAKES_PER_CLASS, **settings)
+        fields, labels = augmenter.augment(X[learnt], y[learnt], np.random.default_rng(seed), context)
         fakes = planes(fields)
         on_fakes = balanced_accuracy_score(labels, judge.predict(fakes))
         spread = np.mean([pdist(fakes[labels == c]).mean() / pdist(real[y[learnt] == c]).mean() for c in range(3)])
         nearest = cdist(fakes, real).min(axis=1) / np.median(to_other)
         print(
-            f"{name}: UAR {on_fakes:.3f} on fakes, {on_real:.3f} on its {learnt.sum()} real fields, ratio "
-            f"{on_fakes / on_real:.2f}. Spread within a class: {spread:.2f} of the real one. Distance to the nearest "
+            f"{name}, seed {seed}: UAR {on_fakes:.3f} on fakes, {on_real:.3f} on its {learnt.sum()} real fields. "
+            f"Spread within a class: {spread:.2f} of the real one. Distance to the nearest "
             f"real field, against that between real neighbours: median {np.median(nearest):.2f}, "
             f"least {nearest.min():.2f}."
         )
@@ -69,8 +73,13 @@ def main(names: list[str]) -> None:
                 f"  with {title}: UF1 on the other half {scores[0]:.3f} (RBF SVM), {scores[1]:.3f} (Bi-WOOF)",
                 flush=True,
             )
-        Path(f"{name}-fakes.png").write_bytes(context.records.figures["fakes"])
+        Path(f"{name}-fakes-{seed}.png").write_bytes(context.records.figures["fakes"])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["acgan", "sagan"])
+    parser = argparse.ArgumentParser()
+    parser.add_argument("name")
+    parser.add_argument("settings", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    given = parser.parse_args()
+    main(given.name, tomllib.loads("\n".join(given.settings)), given.seeds)
