@@ -1,7 +1,8 @@
 """Sixteen float32 numbers as one value inside a kernel, for loops that the compiler would not vectorise by itself.
 
-They have ``+ - * /``, ``min``, ``max`` and the functions below, all with fast maths. A processor with narrower vectors
-takes several instructions for each. No index is checked, so give the arrays whole rows with `aligned.padded_zeros`.
+They have ``+ - * / +=``, ``min``, ``max`` and the functions below, all with fast maths. A processor with narrower
+vectors takes several instructions for each. No index is checked, so give the arrays whole rows, as with
+`aligned.padded_zeros`.
 """
 
 import operator
@@ -139,6 +140,7 @@ def _define(function: Callable[..., Any], write: Callable[[Any, Any, Any], Any])
 
 
 _define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FAST))
+_define(operator.iadd, lambda builder, a, b: builder.fadd(a, b, flags=_FAST))
 _define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FAST))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FAST))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b, flags=_FAST))

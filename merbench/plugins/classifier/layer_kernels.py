@@ -8,22 +8,6 @@ from merbench.jit import kernel
 _ZERO = np.float32(0)
 
 
-@kernel()
-def pool_squares(x: Array, tops: Array, places: Array) -> None:
-    """The first largest value of each square of 2×2, and its place in its map. All arrays are (N, H, W, C)."""
-    width = x.shape[2]
-    for n in range(len(x)):
-        for i in range(tops.shape[1]):
-            for j in range(tops.shape[2]):
-                for c in range(x.shape[3]):
-                    top, place = x[n, 2 * i, 2 * j, c], 0
-                    for down, right in ((0, 1), (1, 0), (1, 1)):
-                        value = x[n, 2 * i + down, 2 * j + right, c]
-                        wins = (value > top) | (value != value)
-                        top, place = value if wins else top, down * width + right if wins else place
-                    tops[n, i, j, c], places[n, i, j, c] = top, 2 * (i * width + j) + place
-
-
 @kernel(fastmath=True, inline=True)
 def _convolve(x: Array, weight: Array, bias: Array, m: int, i: int, j: int, z: Array) -> None:
     """Map m at the pixel (i, j), for the whole batch."""

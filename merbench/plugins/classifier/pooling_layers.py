@@ -7,8 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from merbench.plugins.classifier.quick_layers import SquarePool
-
 
 class MinPool(nn.MaxPool2d):
     """The smallest value of each square."""
@@ -35,7 +33,7 @@ class StochasticPool(nn.MaxPool2d):
 
 
 POOLINGS: dict[str, Callable[[], nn.Module]] = {
-    "max": SquarePool,
+    "max": partial(nn.MaxPool2d, 2),
     "min": partial(MinPool, 2),
     "stochastic": partial(StochasticPool, 2),
 }

@@ -15,35 +15,6 @@ from torch.nn import functional
 SMALLEST_BATCH = 32
 
 
-class SquarePool(nn.MaxPool2d):
-    """``nn.MaxPool2d(2)``, to the bit."""
-
-    def __init__(self) -> None:
-        super().__init__(2)
-
-    def forward(self, x: Tensor) -> Tensor:
-        quick = self.training and x.is_cpu and x.dtype != torch.float64 and len(x) >= SMALLEST_BATCH
-        return _PoolSquares.apply(x) if quick else super().forward(x)
-
-
-class _PoolSquares(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        from merbench.plugins.classifier.layer_kernels import pool_squares
-
-        rows, maps, height, width = x.shape
-        tops = torch.empty(rows, height // 2, width // 2, maps)
-        places = torch.empty_like(tops, dtype=torch.int64)
-        pool_squares(x.detach().permute(0, 2, 3, 1).float().contiguous().numpy(), tops.numpy(), places.numpy())
-        ctx.save_for_backward(x, places.permute(0, 3, 1, 2))
-        return tops.to(x.dtype).permute(0, 3, 1, 2)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        x, places = ctx.saved_tensors
-        return torch.ops.aten.max_pool2d_with_indices_backward(gradient, x, 2, 2, 0, 1, False, places)
-
-
 class PoolsFirst(nn.Sequential):
     """Trains STSTNet's convolution, ReLU, batch norm and pooling in one pass, which never holds the full maps.
 
@@ -72,8 +43,13 @@ def _suits_one_pass(x: Tensor, layers: list[nn.Module]) -> bool:
         and conv.padding in ((1, 1), (2, 2))
         and all((norm.training, norm.affine, norm.track_running_stats, norm.momentum))
         and (pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode) == (3, 3, 1, 1, False)
-        and not any(own._forward_hooks or own._forward_pre_hooks or own._backward_hooks for own in layers)
+        and not any(map(is_hooked, layers))
     )
+
+
+def is_hooked(layer: nn.Module) -> bool:
+    """Whether someone has asked to see or to change what passes through it."""
+    return bool(layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks or layer._backward_pre_hooks)
 
 
 def _in_one_pass(x: Tensor, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from merbench.plugins.classifier.pooling_layers import POOLINGS
 from merbench.plugins.classifier.quick_layers import PoolsFirst
+from merbench.plugins.classifier.quick_stream import QuickStream
 
 
 def named(**layers: nn.Module) -> nn.Sequential:
@@ -49,10 +50,10 @@ def off_apexnet(shape: tuple[int, ...], classes: int, fusion: str, pooling: str)
         return layer
 
     def stream() -> nn.Module:
-        return named(
+        return QuickStream(OrderedDict(
             conv1=convolution(1, 6), pool1=POOLINGS[pooling](), relu1=nn.ReLU(),
             conv2=convolution(6, 16), pool2=POOLINGS[pooling](), relu2=nn.ReLU(),
-        )  # fmt: skip
+        ))  # fmt: skip
 
     planes, height, width = shape
     fused = 16 * (height // 4) * (width // 4) * (planes if fusion == "concat" else 1)
