@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -58,31 +59,18 @@ def run(
     from merbench.report.mlflow_ui import live_links
     from merbench.report.terminal import show_plan, show_results
 
+    shared: dict[str, Any] = {
+        "data": data,
+        "device": device,
+        "plugins": plugins,
+        "cluster": cluster,
+        "recompute": recompute,
+        "timeout": timeout,
+    }
     if dry_run:
-        plan = merbench.dry_run(
-            experiment,
-            out,
-            data=data,
-            device=device,
-            plugins=plugins,
-            cluster=cluster,
-            recompute=recompute,
-            timeout=timeout,
-        )
-        show_plan(plan, jobs)
+        show_plan(merbench.dry_run(experiment, out, **shared), jobs)
         return
-    results = merbench.run(
-        experiment,
-        out,
-        data=data,
-        jobs=jobs,
-        device=device,
-        jobs_per_gpu=jobs_per_gpu,
-        plugins=plugins,
-        cluster=cluster,
-        recompute=recompute,
-        timeout=timeout,
-    )
+    results = merbench.run(experiment, out, jobs=jobs, jobs_per_gpu=jobs_per_gpu, **shared)
     show_results(results)
     click.echo(
         f"Results: {out / results.folder.relative_to(out.expanduser().resolve())}"
