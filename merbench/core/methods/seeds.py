@@ -47,7 +47,9 @@ def seeded(stage: Stage[Traits], seed: int, records: Records, *, counts: bool) -
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
+        # To seed the GPUs too, PyTorch formats the whole call stack, which takes longer than a quick stage.
+        may_use_a_gpu = stage.provider != BUILT_IN or "torch" in stage.code.libraries
+        (torch if may_use_a_gpu else torch.default_generator).manual_seed(seed)
     if stage.provider != BUILT_IN and (cv2 := sys.modules.get("cv2")):
         cv2.setRNGSeed(seed)
     certain = stage.traits.declares_uses or stage.takes_random_state or not _OWN_GENERATORS.isdisjoint(stage.code.names)
