@@ -1,8 +1,8 @@
 """The training loop of `merbench.NetworkClassifier`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from merbench import Array, InputError
 from merbench.nn.batches import Batch, jittered, mixed
+from merbench.nn.halving import halved_weights
 from merbench.nn.hardware import Hardware
 from merbench.nn.recipe import Recipe
 from merbench.nn.rows import Rows, each, take
@@ -21,8 +22,6 @@ __all__ = ["Trainer", "finite_loss"]
 
 # (the network, a batch as a tensor or a dict of them, its labels) → the loss of each row
 Loss = Callable[[nn.Module, Any, Tensor], Tensor]
-
-_HALVE_FROM = 100_000
 
 
 @dataclass(frozen=True)
@@ -85,15 +84,15 @@ class Trainer:
         self._clips, size = len(labels.y) // 2 if recipe.mirror else len(labels.y), recipe.batch_size
         # Batch normalisation can't take one row, so a last batch of one joins the batch before it.
         self._starts = list(range(size, self._clips - (size > 1), size))
-        dense = (layer.weight for layer in network.modules() if type(layer) is nn.Linear)
-        large = dict.fromkeys(weight for weight in dense if weight.is_leaf and weight.numel() >= _HALVE_FROM)
-        self._halved = [_Halved(p) for p in large if p.requires_grad] if hardware.precision == "bfloat16" else []
         self._optimiser = recipe.make_optimiser(network)
+        self._halved = halved_weights(network, recipe, self._optimiser) if hardware.precision == "bfloat16" else []
         self._schedule = None if loss else recipe.make_schedule(self._optimiser, len(self._starts) + 1)
 
     def epoch(self) -> float:
         """One pass over the data. Returns its mean loss."""
         self._network.train()
+        for weight in self._halved:
+            weight.expire()
         order, totals = torch.randperm(self._clips), defaultdict[str, Any](float)
         if self._recipe.mirror:
             order += self._clips * torch.randint(2, order.shape)
@@ -160,29 +159,6 @@ class Trainer:
                 'reduction="none" to the loss. One that is about the whole batch takes .expand(len(y)).'
             )
         return losses.mean()
-
-
-class _Halved:
-    """A weight's bfloat16 copy and its float32 gradient, in buffers that last.
-
-    Autocast would allocate both at every step, which for a large layer takes longer than the products do.
-    """
-
-    def __init__(self, parameter: Tensor) -> None:
-        self._parameter = parameter
-        self._half = torch.empty_like(parameter, dtype=torch.bfloat16)
-        self._gradient = torch.empty_like(parameter)
-
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        full = self._parameter.data
-        self._parameter.data = self._half.copy_(full)
-        try:
-            yield
-        finally:
-            half, self._parameter.grad = self._parameter.grad, None
-            self._parameter.data = full
-            self._parameter.grad = None if half is None else self._gradient.copy_(half)
 
 
 def finite_loss(loss: float, when: str) -> float:
