@@ -27,10 +27,11 @@ def _smic() -> Path:
 
 
 def table3() -> Iterator[Finding]:
+    """A round takes minutes, in which a shared machine's speed drifts by more than the lead on the target."""
     smic = _smic()
     warm_up()
     ours, theirs, results, plain = in_turn(
-        partial(cold, "liong-table3", data={"smic": smic}), partial(plain_table3.table3, smic), 2
+        partial(cold, "liong-table3", data={"smic": smic}), partial(plain_table3.table3, smic), 3
     )
     scores = results.leaderboard.set_index("variant")["uf1"]
     gaps = [
