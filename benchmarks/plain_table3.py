@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold, LeaveOneGroupOut
 from sklearn.svm import SVC
 
 from merbench import Array, Clip
-from merbench.plugins.flow.gradient import HornSchunck, LucasKanade
+from merbench.plugins.flow.gradient import LucasKanade, coarse_to_fine
 from merbench.plugins.spotter.apex import DivideConquer
 
 
@@ -21,7 +21,18 @@ def rlof(first: Array, second: Array) -> Array:
     )
 
 
-# merbench's spotter and its last two flows are plain NumPy and OpenCV already, so the script borrows them.
+def horn_schunck(ix: Array, iy: Array, it: Array, flow: Array) -> Array:
+    p, q = flow[..., 0], flow[..., 1]
+    neighbours, damping = np.array([[1, 2, 1], [2, 0, 2], [1, 2, 1]], np.float32) / 12, 1 / (100 + ix**2 + iy**2)
+    for _ in range(200):
+        p, q = (cv2.filter2D(plane, -1, neighbours, borderType=cv2.BORDER_REPLICATE) for plane in (p, q))
+        r = (ix * p + iy * q + it) * damping
+        p -= ix * r
+        q -= iy * r
+    return np.dstack([p, q])
+
+
+# merbench's spotter, its Lucas-Kanade and its gradients are plain NumPy and OpenCV, so the script borrows them.
 FLOWS = {
     "tvl1": lambda a, b: cv2.optflow.DualTVL1OpticalFlow_create(nscales=4, scaleStep=0.5, medianFiltering=1).calc(
         a, b, None
@@ -29,7 +40,7 @@ FLOWS = {
     "farneback": lambda a, b: cv2.calcOpticalFlowFarneback(a, b, None, 0.5, 3, 15, 3, 5, 1.2, 0),
     "rlof": rlof,
     "lucas-kanade": LucasKanade().estimate,
-    "horn-schunck": HornSchunck().estimate,
+    "horn-schunck": lambda a, b: coarse_to_fine(a, b, horn_schunck, levels=1, sigma=1),
 }
 
 

@@ -37,15 +37,16 @@ def test_levels_extend_the_range(name):
     assert_allclose(np.median(flow[INSIDE], axis=(0, 1)), (5, -3), atol=0.15)
 
 
-def test_horn_schunck_follows_its_iteration():
-    first, second = texture(20, 16), texture(20, 16, (0.5, 0.2))
+@pytest.mark.parametrize(("size", "iterations"), [((20, 16), 7), ((9, 53), 8), ((2, 3), 1)])
+def test_horn_schunck_follows_its_iteration(size, iterations):
+    first, second = (texture(60, 60, shift)[: size[0], : size[1]] for shift in ((0, 0), (0.5, 0.2)))
     iy, ix = np.gradient((first + second.astype(float)) / 2)
     p = q = np.zeros(first.shape)
-    for _ in range(7):
+    for _ in range(iterations):
         p, q = (ndimage.convolve(u, np.array([[1, 2, 1], [2, 0, 2], [1, 2, 1]]) / 12, mode="nearest") for u in (p, q))
         r = (ix * p + iy * q + second.astype(float) - first) / (100 + ix**2 + iy**2)
         p, q = p - ix * r, q - iy * r
-    flow = create("flow", "horn-schunck", iterations=7, sigma=0).estimate(first, second)
+    flow = create("flow", "horn-schunck", iterations=iterations, sigma=0).estimate(first, second)
     assert_allclose(flow, np.dstack([p, q]), atol=1e-5)
 
 

@@ -9,7 +9,6 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from merbench import Array
 
 MIN_SIDE = 8
-_NEIGHBOUR_MEAN = np.array([[1, 2, 1], [2, 0, 2], [1, 2, 1]], np.float32) / 12
 
 # (Ix, Iy, It, the flow so far) → the flow
 Solver = Callable[[Array, Array, Array, Array], Array]
@@ -60,16 +59,12 @@ class HornSchunck:
         return coarse_to_fine(first, second, self._solve, levels=self.levels, sigma=self.sigma)
 
     def _solve(self, ix: Array, iy: Array, it: Array, flow: Array) -> Array:
-        import cv2
+        from merbench.plugins.flow.horn_schunck_kernel import relaxed
 
-        p, q = flow[..., 0], flow[..., 1]
         damping = 1 / (self.alpha**2 + ix**2 + iy**2)
-        for _ in range(self.iterations):
-            p, q = (cv2.filter2D(plane, -1, _NEIGHBOUR_MEAN, borderType=cv2.BORDER_REPLICATE) for plane in (p, q))
-            r = (ix * p + iy * q + it) * damping
-            p -= ix * r
-            q -= iy * r
-        return np.dstack([p, q])
+        ix, iy, it, damping = (np.ascontiguousarray(plane, np.float32) for plane in (ix, iy, it, damping))
+        p, q = (np.pad(flow[..., axis], 1) for axis in (0, 1))
+        return np.dstack(relaxed(ix, iy, it, damping, p, q, self.iterations))[1:-1, 1:-1]
 
 
 @dataclass(frozen=True)
