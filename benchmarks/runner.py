@@ -99,7 +99,7 @@ def two_cores() -> Iterator[Finding]:
     """With the workers' start, on the demo's five flows at full size, for about as many clips as the composite has."""
     plan = {"extends": "demo", "datasets": {"data": {"use": "synthetic", "subjects": 36}}}
     warm_up()
-    two, one, *results = in_turn(partial(cold, plan, 2), partial(cold, plan, 1), 1)
+    two, one, *results = in_turn(partial(cold, plan, 2), partial(cold, plan, 1), 2)
     assert results[0].predictions.equals(results[1].predictions)
     yield ratio("two cores against one", two, one, 1.7, "equal predictions")
 
