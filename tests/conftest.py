@@ -1,9 +1,12 @@
 import gc
 import itertools
 import os
+import random
 import shutil
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
@@ -17,6 +20,15 @@ settings.load_profile("seeded")
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 # With the default of 700, imports and numba's compiler spend much of their time in the garbage collector.
 gc.set_threshold(50_000)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    """Otherwise a network's first weights depend on which tests the process has run before."""
+    random.seed(0)
+    np.random.seed(0)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
 
 
 @pytest.fixture(scope="session")
