@@ -5,8 +5,8 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, get_args
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from merbench.core.targets.class_scores import confusion
 from merbench.core.targets.classes import CLASSES
 from merbench.core.targets.units import ActionUnits
 from merbench.report.comparisons import comparisons
+from merbench.report.components_picture import components_picture
 from merbench.report.confusion_picture import confusion_picture
 from merbench.report.page import html
 from merbench.report.row_marks import DAGGER, DAGGER_NOTE, marks_of
@@ -28,17 +29,6 @@ if TYPE_CHECKING:
     from merbench.core.results.outbox import PendingRun
 
 MAX_CLASSES_IN_LEGEND = 16
-_NINE = {
-    "p": "p",
-    "q": "q",
-    "rho": "ρ",
-    "theta": "θ",
-    "strain": "ε",
-    "exx": "εxx",
-    "eyy": "εyy",
-    "exy": "εxy",
-    "eyx": "εyx",
-}
 
 
 class Illustrator:
@@ -98,23 +88,7 @@ class Illustrator:
         return to_png(pictures.image_grid(rows, f"The flows of {clip}, in pixels", headings=list(flows), cell=1.5))
 
     def components(self, flow: Flow, title: str) -> bytes:
-        from matplotlib.figure import Figure
-
-        figure = Figure(figsize=(7.5, 7.2), dpi=90)
-        # Fixed margins, because a layout engine would more than double the time.
-        figure.subplots_adjust(0.02, 0.02, 0.94, 0.91, wspace=0.3, hspace=0.2)
-        names: Sequence[motion.Component] = [name for name in get_args(motion.Component) if name in _NINE]
-        for axes, name in zip(figure.subplots(3, 3).flat, names, strict=True):
-            plane = motion.component(flow, name)
-            limit = np.pi if name == "theta" else np.percentile(np.abs(plane), 99.5) or 1
-            low, colours = {"rho": (0, "magma"), "strain": (0, "magma"), "theta": (-limit, "twilight")}.get(
-                name, (-limit, "RdBu_r")
-            )
-            figure.colorbar(axes.imshow(plane, colours, vmin=low, vmax=limit), shrink=0.85)
-            axes.set(xticks=[], yticks=[])
-            axes.set_title(_NINE[name], y=1)
-        pictures.add_title(figure, f"The nine components of {title}")
-        return to_png(figure)
+        return components_picture(flow, f"The nine components of {title}")
 
 
 def _unit_bars(pending: PendingRun, title: str) -> bytes:
