@@ -1,6 +1,7 @@
 """Large dense weights during training in bfloat16, where moving them through memory takes much of a step."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -24,22 +25,22 @@ def halved_weights(network: nn.Module, recipe: Recipe, optimiser: Optimizer) -> 
     return [
         HalvedWithAdam(weight, optimiser)
         if is_adam and weight.is_contiguous() and weight.dtype == torch.float32
-        else Halved(weight)
+        else HalvedForOptimiser(weight)
         for weight in large
     ]
 
 
-class Halved:
-    """A weight's bfloat16 copy and its float32 gradient, in buffers that last.
+class Halved(ABC):
+    """A weight's bfloat16 copy, in a buffer that lasts.
 
-    Autocast would allocate both at every step, which for a large layer takes longer than the products do.
+    Autocast would allocate it and a float32 gradient at every step, which for a large layer takes longer than the
+    products do.
     """
 
     def __init__(self, parameter: Tensor) -> None:
         self._parameter = parameter
         self._half = torch.empty_like(parameter, dtype=torch.bfloat16)
         self._is_current = False
-        self._gradient: Tensor | None = None
 
     def expire(self) -> None:
         """Other code may have set the weight since the last step."""
@@ -58,9 +59,19 @@ class Halved:
         if gradient is not None:
             self._take(gradient)
 
+    @abstractmethod
     def _take(self, gradient: Tensor) -> None:
-        if self._gradient is None:
-            self._gradient = torch.empty_like(self._parameter)
+        """Use the copy's bfloat16 `gradient`."""
+
+
+class HalvedForOptimiser(Halved):
+    """Gives the optimiser the gradient in float32, in another buffer that lasts."""
+
+    def __init__(self, parameter: Tensor) -> None:
+        super().__init__(parameter)
+        self._gradient = torch.empty_like(parameter)
+
+    def _take(self, gradient: Tensor) -> None:
         self._parameter.grad = self._gradient.copy_(gradient)
 
 
