@@ -50,7 +50,8 @@ class Hardware:
         convolutions = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
         try:
             with torch.random.fork_rng(on_gpu), convolutions, _full_matrix_products():
-                torch.manual_seed(seed)
+                # torch.manual_seed would also seed GPUs that aren't in use, whose generators nothing puts back.
+                (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
                 yield
         except (RuntimeError, TypeError) as error:
             if "MPS" in str(error) and "out of memory" not in str(error):
