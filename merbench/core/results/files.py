@@ -7,16 +7,17 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from merbench.core.data.errors import InputError, some
 from merbench.core.experiment.selection_rules import is_oracle
 from merbench.core.results.folders import TABLES, FileContent, ResultFolder, changed_files
-from merbench.core.results.migrations import from_version_1
 from merbench.core.targets.base import FoldTarget, Target
 from merbench.core.targets.known import stored_target
+
+# A plugin may import `Results` by name or with a star, and each of its workers would then wait for pandas.
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT_VERSION = 2
 IDENTITY = ["pipeline", "variant", "task", "selection"]
@@ -91,6 +92,8 @@ class Results:
 
         A method that failed on a task has no mean over it.
         """
+        import pandas as pd
+
         board, method = self.leaderboard, ["pipeline", "variant", "selection", "transductive", "unknown_weights"]
         beside = (f"{self.target.ranks_by}_{point}" for point in ("median", "last"))
         tasks, shown = self.run["tasks"], [*self.run["columns"], *(column for column in beside if column in board)]
@@ -138,6 +141,10 @@ def load(folder: str | Path) -> Results:
     Results
         The same as the run returned.
     """
+    import pandas as pd
+
+    from merbench.core.results.migrations import from_version_1
+
     folder = Path(folder).expanduser().absolute()
     ResultFolder(folder).recover()
     try:
@@ -186,6 +193,8 @@ def unquoted(cell: str) -> str:
 
 def read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
     """Read the table at `path`, which belongs to that `run`."""
+    import pandas as pd
+
     labelled = isinstance(stored_target(run), FoldTarget)
     text = [column for column in _TEXT if labelled or column != "prediction"]
     blank = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in text}
