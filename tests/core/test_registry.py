@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import typing
@@ -9,7 +10,7 @@ import merbench
 from merbench.core.methods.parameters import parameters_of
 from merbench.core.methods.registry import Registry
 
-from helpers import BI_WOOF, TINY, experiment, write_plugin
+from helpers import BI_WOOF, TINY, constant_plugin, experiment, write_plugin
 
 STILL = "class Still:\n    def estimate(self, a, b): return np.zeros((*a.shape, 2), np.float32)\n"
 
@@ -32,6 +33,11 @@ print({"torch", "cv2", "mlflow", "sklearn", "numba"} & set(sys.modules))
 
 def test_every_public_name_can_be_imported():
     assert all(getattr(merbench, name) is not None for name in merbench.__all__)
+
+
+def test_the_public_names_import_nothing_heavy():
+    code = "import sys\nfrom merbench import *\nprint({'torch', 'pandas', 'mlflow', 'sklearn'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 @pytest.mark.parametrize(
@@ -82,3 +88,20 @@ def test_every_built_in_parameter_has_its_type_even_if_it_is_inherited():
         if parameter.annotation is typing.Any
     ]
     assert untyped == []
+
+
+def test_a_running_python_sees_a_plugin_installed_changed_and_removed(tmp_path, monkeypatch):
+    def offered():
+        return [entry.method.name for entry in Registry().entries if entry.provider.name == "lab"]
+
+    for name in ("lab_first", "lab_second"):
+        constant_plugin(tmp_path / f"{name}.py", 0, name=name)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert offered() == []
+    (info := tmp_path / "lab-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: lab\nVersion: 1")
+    for name in ("lab_first", "lab_second"):
+        (info / "entry_points.txt").write_text(f"[merbench]\nlab = {name}")
+        assert offered() == [name]
+    shutil.rmtree(info)
+    assert offered() == []

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
 
@@ -49,20 +49,35 @@ def forget_libraries() -> None:
     """Look at the libraries again, since pip or an editor may have changed them."""
     library_digest.cache_clear()
     _distribution_digest.cache_clear()
-    listed = (info / name for folder in sys.path for info in _metadata_in(folder) for name in ("METADATA", "RECORD"))
-    if (stamps := [(file, stamp_of(file)) for file in listed]) != _stamps:
+    if (stamps := _stamps_of("METADATA", "RECORD")) != _stamps:
         _stamps[:] = stamps
-        for remembered in (version_of, _distributions, _all_distributions, _installed_files, _requirements):
+        for remembered in (version_of, _distributions, _all_distributions, _installed_files, _record, _requirements):
             remembered.cache_clear()
 
 
-def _metadata_in(folder: str) -> list[Path]:
+def installed_plugins() -> tuple[metadata.EntryPoint, ...]:
+    """Give merbench's entry points. Those of all distributions are read again only if one of them has changed."""
+    return _entry_points(tuple(sys.path), tuple(_stamps_of("entry_points.txt")))
+
+
+@lru_cache(maxsize=1)
+def _entry_points(*_state: object) -> tuple[metadata.EntryPoint, ...]:
+    return tuple(metadata.entry_points(group="merbench"))
+
+
+def _stamps_of(*names: str) -> list[tuple[str, Stamp | None]]:
+    """Of these files in each distribution's metadata. Path objects would take several times as long."""
+    files = (info + os.sep + name for folder in sys.path for info in _metadata_in(folder) for name in names)
+    return [(file, stamp_of(file)) for file in files]
+
+
+def _metadata_in(folder: str) -> list[str]:
     with suppress(OSError), os.scandir(folder or ".") as entries:
-        return sorted(Path(entry.path) for entry in entries if entry.name.endswith((".dist-info", ".egg-info")))
+        return sorted(entry.path for entry in entries if entry.name.endswith((".dist-info", ".egg-info")))
     return []
 
 
-_stamps: list[tuple[Path, Stamp | None]] = []
+_stamps: list[tuple[str, Stamp | None]] = []
 _all_distributions = cache(metadata.packages_distributions)
 
 
@@ -87,15 +102,21 @@ def _installed_files(name: str) -> list[str]:
 
 
 @cache
+def _record(name: str) -> tuple[Path, int]:
+    """The folder that a distribution's files are listed from, and when pip wrote that list."""
+    distribution = metadata.distribution(name)
+    root = Path(str(distribution.locate_file("")))
+    record = next(file for file in distribution.files or () if file.name == "RECORD")
+    return root, (root / record).stat().st_mtime_ns
+
+
+@cache
 def _distribution_digest(name: str, *, thorough: bool) -> str:
-    distribution, listed = metadata.distribution(name), _installed_files(name)
-    if not listed:  # Debian and conda may leave the list out.
-        return digest(distribution.version, _content(name.replace("-", "_")) if thorough else "")
+    if not (listed := _installed_files(name)):  # Debian and conda may leave the list out.
+        return digest(metadata.version(name), _content(name.replace("-", "_")) if thorough else "")
     edited = []
     if thorough:
-        root = Path(str(distribution.locate_file("")))
-        record = next(file for file in distribution.files or () if file.name == "RECORD")
-        installed_ns = (root / record).stat().st_mtime_ns
+        root, installed_ns = _record(name)
         files = (root / line.rsplit(",", 2)[0] for line in listed)
         edited = [file_digest(file) for file in files if not file.exists() or file.stat().st_mtime_ns > installed_ns]
     return digest(hashlib.sha256("\n".join(listed).encode()).hexdigest(), edited)

@@ -41,6 +41,10 @@ def locate(name: str) -> Path | None:
     """Find the file of a module, or the folder of a namespace package."""
     if file := getattr(sys.modules.get(name), "__dict__", {}).get("__file__"):
         return Path(file)
+    # Most names after "from module import" are no modules, and only a package could hold one.
+    parent = getattr(sys.modules.get(name.rpartition(".")[0]), "__dict__", {})
+    if "__file__" in parent and "__path__" not in parent:
+        return None
     top, *parts = name.split(".")
     try:
         spec = find_spec(top)

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from merbench.core.cache.audit import ledger
@@ -67,10 +68,13 @@ class _Search:
         self.own_sources: dict[str, Source] = {}
         self.dependencies: set[Dependency] = set()
         self._code = code
-        self._names = loaded_modules()
         self._keyed = {file for _, file in code.own_modules} | {str(file) for file, _ in code.files}
         self._seen = set(self._keyed)
         self._as_imported: dict[str, Dependency] = {}
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return loaded_modules()
 
     def run(self) -> None:
         for _, hints in self._code.hints:

@@ -8,8 +8,8 @@ import tomllib
 import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial, reduce
-from importlib import import_module, metadata
+from functools import cache, partial, reduce
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, get_args
@@ -20,6 +20,7 @@ import pluggy
 from merbench import __version__
 from merbench.core.cache.audit import auditing, inside_a_method, note_use
 from merbench.core.cache.dependencies import Dependency
+from merbench.core.cache.libraries import installed_plugins
 from merbench.core.cache.modules import loaded_plugins
 from merbench.core.cache.modules.plugin_files import PluginFile, files_of_the_caller
 from merbench.core.cache.modules.reloading import forget_edited
@@ -126,11 +127,11 @@ class Registry:
         for name, value in _ENVIRONMENT.items():
             os.environ.setdefault(name, value)
 
-        table = tomllib.loads(_registry_file().read_text(encoding="utf-8"))
+        table = _built_in_table()
         self.defaults: dict[str, str] = {kind: f"{BUILT_IN.name}/{name}" for kind, name in table["defaults"].items()}
         self._add("built-in methods", BUILT_IN, partial(_built_in_plugin, table))
         # pluggy's own loader stops at the first plugin that raises, and skips a repeated name in silence.
-        for point in metadata.entry_points(group="merbench"):
+        for point in installed_plugins():
             provider = Provider(point.dist.name, point.dist.version) if point.dist else Provider(point.module)
             self._add(f'plugin "{point.name}" (from {provider})', provider, point.load)
         for path, module in inherited.items():
@@ -239,10 +240,12 @@ def _clash(entries: list[Entry]) -> str:
     return f'{KINDS[first.kind].noun} "{first.method.name}" is offered by {providers}. {cure}'
 
 
-def _registry_file() -> Path:
+@cache
+def _built_in_table() -> dict[str, Any]:
     # A wheel has the file inside the package; a checkout has it beside the package.
     package = Path(__file__).parents[2]
-    return inside if (inside := package / "registry.toml").exists() else package.parent / "registry.toml"
+    file = inside if (inside := package / "registry.toml").exists() else package.parent / "registry.toml"
+    return tomllib.loads(file.read_text(encoding="utf-8"))
 
 
 def _built_in_plugin(table: dict[str, Any]) -> object:
