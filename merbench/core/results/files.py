@@ -198,11 +198,14 @@ def read_csv(path: Path, run: dict[str, Any]) -> pd.DataFrame:
     labelled = isinstance(stored_target(run), FoldTarget)
     text = [column for column in _TEXT if labelled or column != "prediction"]
     blank = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in text}
+    # Before 3.1, pandas may get a number's last digits wrong without this option. Since then it warns of the option.
+    is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
     table = pd.read_csv(
         path,
         dtype=dict.fromkeys(text, str) | {"tied": "boolean"},
         keep_default_na=False,
         na_values=blank,
+        **({} if is_exact else {"float_precision": "round_trip"}),
     )
     for column in table.select_dtypes(exclude=["number", "bool"]):
         cells = (cell for cell in table[column].unique() if isinstance(cell, str))
