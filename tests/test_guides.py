@@ -230,6 +230,9 @@ def test_guide_publishing(guide, tmp_path, monkeypatch):
         pip("install", "--no-deps", "--target", "site", "./my-flow")
         monkeypatch.syspath_prepend(tmp_path / "site")
 
+    # A reader's commands each have a new process. This one may still find the README's my_flow.py.
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if not Path(folder, "my_flow.py").exists()])
+    sys.modules.pop("my_flow", None)
     build = "pip wheel --no-deps --wheel-dir dist ./my-flow"
     try:
         printed = guide({"pip install -e ./my-flow": install, build: lambda: pip(*build.split()[1:])})
