@@ -36,10 +36,8 @@ def confusion_picture(classes: Sequence[str], counts: Array, title: str) -> byte
     title = fitted_title(title, width)
     down = fitted_apart(classes, (left - 16) / size, 3) if labelled else []
     across = fitted_apart(classes, (cell - 4) / size, 3) if labelled else []
-    title_height, heading_height = (
-        text_height(title, LARGE),
-        max((text_height(name, size) for name in across), default=0),
-    )
+    title_height = text_height(title, LARGE)
+    heading_height = max((text_height(name, size) for name in across), default=0)
     top = title_height + heading_height + 52
     image = Image.new("RGB", (width, top + side + 20), "white")
     draw = ImageDraw.Draw(image)
